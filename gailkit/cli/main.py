@@ -1,0 +1,12 @@
+"""The `gailkit` command group."""
+
+import click
+
+from gailkit import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="gailkit")
+@click.option("--debug", is_flag=True, help="Show a traceback with errors.")
+def main(debug: bool) -> None:
+    """Imitation learning with GAIL. Start with `gailkit collect-demos`, then `gailkit train`."""

@@ -1,0 +1,1 @@
+"""The learned reward: network, fitting, and the value of an episode's end."""

@@ -1,0 +1,1 @@
+"""Building environments and translating their spaces. Nothing here imports torch."""

@@ -1,0 +1,48 @@
+"""Raw observations in bulk: one array, or nested dicts of arrays for Dict and Tuple spaces.
+
+A Tuple's members are named `_index_0`, `_index_1` and so on, as in Minari's files.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Nested: TypeAlias = "np.ndarray | dict[str, Nested]"
+KeyPath: TypeAlias = tuple[str, ...]
+
+
+def tuple_key(index: int) -> str:
+    return f"_index_{index}"
+
+
+def stack(samples: Sequence[Any]) -> Nested:
+    """Copy single observations, as an environment returns them, into arrays with a leading axis."""
+    first = samples[0]
+    if isinstance(first, Mapping):
+        return {key: stack([sample[key] for sample in samples]) for key in first}
+    if isinstance(first, tuple):
+        return {tuple_key(index): stack(members) for index, members in enumerate(zip(*samples, strict=True))}
+    return np.array(samples)
+
+
+def leaves(nested: Nested, prefix: KeyPath = ()) -> Iterator[tuple[KeyPath, np.ndarray]]:
+    """Each array with the keys that lead to it; a plain array has none."""
+    if isinstance(nested, dict):
+        for key, member in nested.items():
+            yield from leaves(member, (*prefix, key))
+    else:
+        yield prefix, nested
+
+
+def map_leaves(function: Callable[[np.ndarray], np.ndarray], nested: Nested) -> Nested:
+    if isinstance(nested, dict):
+        return {key: map_leaves(function, member) for key, member in nested.items()}
+    return function(nested)
+
+
+def leaf_at(nested: Any, path: KeyPath) -> Any:
+    """Follow `path` through dicts and tuples."""
+    for key in path:
+        nested = nested[key] if isinstance(nested, Mapping) else nested[int(key.rpartition("_")[2])]
+    return nested

@@ -1,0 +1,31 @@
+"""How gailkit tells its user that something is wrong."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class GailkitError(Exception):
+    """A problem that the user can mend. The message names the cause and the cure."""
+
+
+class GailkitWarning(UserWarning):
+    """Something suspicious or assumed, after which work goes on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, GailkitWarning, stacklevel=2)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown name": the nearest known one, or else all of them."""
+    names = {candidate.lower(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(sorted(names.values()))}."
+
+
+def missing_extra(purpose: str, extra: str) -> GailkitError:
+    return GailkitError(
+        f"{purpose} needs gailkit's '{extra}' extra. In the gailkit folder, run: pip install \".[{extra}]\""
+    )

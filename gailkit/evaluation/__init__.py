@@ -1,0 +1,1 @@
+"""Scores, and the distance between a policy and the demonstrations."""

@@ -1,0 +1,1 @@
+"""Demonstrators, and the recorder that turns them into episodes."""

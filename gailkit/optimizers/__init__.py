@@ -1,0 +1,1 @@
+"""Policy optimizers, and the critic that they share."""

@@ -1,0 +1,1 @@
+"""Policy networks, their action distributions, and the lean path that acts with them."""

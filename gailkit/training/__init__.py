@@ -1,0 +1,1 @@
+"""Wiring, the training loop, cloning and the choice of checkpoint."""
