@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from gailkit.envs.nested import Nested
+from gailkit.envs.nested import Nested, leaves
 
 Ending: TypeAlias = Literal["terminated", "truncated", "unknown"]
 
@@ -25,6 +25,14 @@ class Episode:
     seed: int | None = None
     """The seed of the reset that began the episode."""
 
+    @property
+    def has_final_observation(self) -> bool:
+        return all(len(values) > self.steps for _, values in leaves(self.observations))
+
+    @property
+    def total_reward(self) -> float | None:
+        return None if self.rewards is None else float(np.sum(self.rewards, dtype=np.float64))
+
 
 @dataclass(frozen=True)
 class Demos:
@@ -36,3 +44,20 @@ class Demos:
     observation_space: spaces.Space | None = None
     action_space: spaces.Space | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def steps(self) -> int:
+        return sum(episode.steps for episode in self.episodes)
+
+    @property
+    def has_actions(self) -> bool:
+        return all(episode.actions is not None for episode in self.episodes)
+
+    @property
+    def returns(self) -> np.ndarray | None:
+        """One per episode, or None unless every episode has rewards."""
+        totals = [episode.total_reward for episode in self.episodes]
+        return None if None in totals else np.array(totals)
+
+    def __repr__(self) -> str:
+        return f"Demos(env_id={self.env_id!r}, episodes={len(self.episodes)}, steps={self.steps})"

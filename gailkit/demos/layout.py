@@ -1,0 +1,199 @@
+"""The demonstration file's layout, in both directions. docs/demo-format.md describes it."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.demos import hdf5
+from gailkit.demos.episode import Demos, Ending, Episode
+from gailkit.envs.nested import Nested, leaves
+from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
+from gailkit.errors import GailkitError
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "gailkit_format_version"
+_FLAGS: dict[str, Ending] = {"terminations": "terminated", "truncations": "truncated"}
+_FIELDS = ("observations", "actions", "rewards", *_FLAGS)
+# A compressed dataset carries an index of about 2 kB, which smaller arrays do not earn back.
+_COMPRESS_FROM_BYTES = 3000
+
+
+def write_header(file: h5py.File, demos: Demos) -> None:
+    file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+    if demos.env_id is not None:
+        file.attrs["env_id"] = demos.env_id
+    for name, space in (("observation_space", demos.observation_space), ("action_space", demos.action_space)):
+        if space is not None:
+            file.attrs[name] = space_to_json(space)
+    file.attrs["env_kwargs"] = to_json(demos.env_kwargs, "env_kwargs")
+    file.attrs["provenance"] = to_json(demos.provenance, "provenance")
+
+
+def to_json(mapping: dict[str, Any], name: str) -> str:
+    def plain(value: object) -> object:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        return json.dumps(mapping, default=plain)
+    except (TypeError, ValueError) as error:
+        raise GailkitError(f"{name} cannot be stored: {error}. Use numbers, text, lists and dicts only.") from error
+
+
+def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
+    group = file.create_group(f"episode_{index}")
+    group.attrs["id"], group.attrs["total_steps"] = index, episode.steps
+    if episode.seed is not None:
+        group.attrs["seed"] = np.uint64(episode.seed) if episode.seed < 2**64 else str(episode.seed)
+    arrays = {"/".join(path): values for path, values in leaves(episode.observations, ("observations",))}
+    for name, values in (("actions", episode.actions), ("rewards", episode.rewards)):
+        if values is not None:
+            arrays[name] = values
+    if episode.ending != "unknown":
+        is_last = np.arange(episode.steps) == episode.steps - 1
+        arrays |= {name: is_last & (episode.ending == ending) for name, ending in _FLAGS.items()}
+    for name, values in arrays.items():
+        packed = values.nbytes >= _COMPRESS_FROM_BYTES
+        options = {"compression": "gzip", "shuffle": True, "fletcher32": True} if packed else {}
+        group.create_dataset(name, data=values, **options)
+
+
+def read_header(file: h5py.File, path: Path) -> Demos:
+    """The root attributes, as demonstrations with no episodes."""
+    version = hdf5.count_attribute(file, VERSION_ATTRIBUTE, str(path))
+    if version is not None and version > FORMAT_VERSION:
+        raise GailkitError(
+            f"{path} has format version {version}, and this gailkit reads up to {FORMAT_VERSION}. Upgrade gailkit."
+        )
+    observation_space, action_space = (_read_space(file, name, path) for name in ("observation_space", "action_space"))
+    if observation_space is not None and action_space is not None:
+        try:
+            check_supported(observation_space, action_space)
+        except GailkitError as error:
+            raise GailkitError(f"{path}: {error}") from error
+    return Demos(
+        episodes=[],
+        env_id=hdf5.text_attribute(file, "env_id", str(path)),
+        env_kwargs=_read_object(file, "env_kwargs", path),
+        observation_space=observation_space,
+        action_space=action_space,
+        provenance=_read_object(file, "provenance", path),
+    )
+
+
+def _read_space(file: h5py.File, name: str, path: Path) -> spaces.Space | None:
+    text = hdf5.text_attribute(file, name, str(path))
+    try:
+        return None if text is None else space_from_json(text)
+    except ValueError as error:
+        raise GailkitError(f"{path}: cannot read the attribute '{name}': {error}. Mend it or delete it.") from error
+
+
+def _read_object(file: h5py.File, name: str, path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(hdf5.text_attribute(file, name, str(path)) or "{}")
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise GailkitError(f"{path}: the attribute '{name}' is not a JSON object. Mend it or delete it.")
+    return value
+
+
+def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
+    """Each episode, unvalidated and in numeric order, after the words that name it in messages."""
+    declared = 0
+    for name in _episode_names(file, path):
+        where = f"{path}: {name}"
+        group = hdf5.member(file, name, where)
+        if not isinstance(group, h5py.Group):
+            raise GailkitError(f"{where} is not a group. Store observations and actions inside a group of that name.")
+        found = {field: hdf5.find_arrays(group, field, f"{where}/{field}") for field in _FIELDS}
+        stored = {field: arrays for field, arrays in found.items() if arrays is not None}
+        declared += hdf5.declared_bytes(stored)
+        hdf5.check_size(declared, path)
+        yield where, _read_episode(group, stored, where)
+
+
+def _episode_names(file: h5py.File, path: Path) -> list[str]:
+    members = [str(name) for name in file]
+    names = [name for name in members if re.fullmatch(r"episode_[0-9]{1,18}", name)]
+    if not names:
+        held = f"holds {', '.join(members[:6])}{', ...' if len(members) > 6 else ''}" if members else "is empty"
+        raise GailkitError(
+            f"{path} has no groups named episode_0, episode_1 and so on; it {held}. "
+            "docs/demo-format.md shows the layout."
+        )
+    return sorted(names, key=lambda name: int(name.removeprefix("episode_")))
+
+
+def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str) -> Episode:
+    if "observations" not in stored:
+        held = ", ".join(map(str, group)) or "nothing"
+        raise GailkitError(f"{where} has no 'observations'; it holds {held}. Store them under that name.")
+    observations = _read_arrays(stored.pop("observations"))
+    columns = {}
+    for field, dataset in stored.items():
+        if isinstance(dataset, dict):
+            raise GailkitError(f"{where}/{field} is a group. Store one array, with a row per step.")
+        columns[field] = _read_array(dataset)
+    steps = _count_steps(group, observations, columns, where)
+    rewards = columns.get("rewards")
+    return Episode(
+        steps=steps,
+        observations=observations,
+        actions=columns.get("actions"),
+        rewards=rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards,
+        ending=_read_ending(columns, steps, where),
+        seed=hdf5.count_attribute(group, "seed", where),
+    )
+
+
+def _read_arrays(stored: hdf5.Stored) -> Nested:
+    if isinstance(stored, dict):
+        return {key: _read_arrays(part) for key, part in stored.items()}
+    return _read_array(stored)
+
+
+def _read_array(dataset: h5py.Dataset) -> np.ndarray:
+    # torch takes only the machine's own byte order.
+    return dataset[()].astype(dataset.dtype.newbyteorder("="), copy=False)
+
+
+def _count_steps(group: h5py.Group, observations: Nested, columns: dict[str, np.ndarray], where: str) -> int:
+    if columns:
+        return len(next(iter(columns.values())))
+    steps = hdf5.count_attribute(group, "total_steps", where)
+    # With nothing else to go by, N observations are N - 1 steps and the observation that ended them.
+    return steps if steps is not None else max((len(values) - 1 for _, values in leaves(observations)), default=0)
+
+
+def _read_ending(columns: dict[str, np.ndarray], steps: int, where: str) -> Ending:
+    """A termination wins over a truncation on the same step, because nothing follows it either way."""
+    raised = [
+        ending
+        for field, ending in _FLAGS.items()
+        if field in columns and _is_raised_at_end(columns[field], steps, f"{where}/{field}")
+    ]
+    return raised[0] if raised else "unknown"
+
+
+def _is_raised_at_end(flags: np.ndarray, steps: int, where: str) -> bool:
+    if flags.shape not in ((steps,), (steps, 1)):
+        raise GailkitError(f"{where} has shape {flags.shape}, for an episode of {steps} steps. Store a flag per step.")
+    flags = flags.reshape(steps)
+    if (odd := np.flatnonzero((flags != 0) & (flags != 1))).size:
+        raise GailkitError(f"{where} is {flags[odd[0]]} at step {odd[0]}. Store true or false.")
+    # A flag may stay raised to the end, as when a recorder runs past the time limit. One that drops hides a reset.
+    if (dropped := np.flatnonzero(flags[:-1] > flags[1:])).size:
+        raise GailkitError(
+            f"{where} is set at step {dropped[0]} of {steps}, yet the episode goes on. "
+            "Give each episode a group of its own."
+        )
+    return bool(flags.any())

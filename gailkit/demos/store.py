@@ -1,0 +1,97 @@
+"""Loading, saving and adding up demonstrations."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+
+from gailkit.demos import layout
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.hdf5 import open_hdf5
+from gailkit.demos.validation import Validator, describe_shapes, same_shapes
+from gailkit.envs.spaces import describe
+from gailkit.errors import GailkitError, warn
+from gailkit.files import atomic_path, check_output
+
+
+def load_demos(path: str | Path) -> Demos:
+    """Read and validate a demonstration file, whether gailkit or bare h5py wrote it."""
+    path = Path(path)
+    episodes = []
+    with open_hdf5(path) as file:
+        header = layout.read_header(file, path)
+        validator = Validator(header.observation_space, header.action_space)
+        for where, episode in layout.read_episodes(file, path):
+            validator.check(episode, where)
+            episodes.append(episode)
+    return replace(header, episodes=episodes)
+
+
+def save_demos(demos: Demos, path: str | Path, force: bool = False) -> None:
+    """Validate and write demonstrations. The file appears whole or not at all, and replaces one only if `force`."""
+    write_episodes(demos.episodes, demos, Path(path), force)
+
+
+def write_episodes(episodes: Iterable[Episode], header: Demos, path: Path, force: bool = False) -> None:
+    """Write episodes as they come, under the environment and provenance of `header`, whose own episodes are ignored."""
+    check_output(path, force)
+    validator = Validator(header.observation_space, header.action_space)
+    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+        layout.write_header(file, header)
+        for index, episode in enumerate(episodes):
+            validator.check(episode, f"{path}: episode_{index}")
+            layout.write_episode(file, index, episode)
+        if len(file) == 0:
+            raise GailkitError(f"There are no episodes to write to {path}. Give at least one.")
+
+
+def merge(named: list[tuple[str, Demos]]) -> Demos:
+    """The episodes of several files, in order. What one file does not say of the environment, another may."""
+    if len(named) == 1:
+        return named[0][1]
+    for index, (name, demos) in enumerate(named):
+        for earlier_name, earlier in named[:index]:
+            if difference := find_difference(earlier, demos):
+                what, theirs, ours = difference
+                raise GailkitError(
+                    f"{earlier_name} and {name} differ in their {what}: {theirs} against {ours}. "
+                    "Use files from one environment."
+                )
+    parts = [demos for _, demos in named]
+    return Demos(
+        episodes=_with_actions_in_all_or_none(named),
+        env_id=next((part.env_id for part in parts if part.env_id), None),
+        env_kwargs=next((part.env_kwargs for part in parts if part.env_kwargs), {}),
+        observation_space=next((part.observation_space for part in parts if part.observation_space is not None), None),
+        action_space=next((part.action_space for part in parts if part.action_space is not None), None),
+        provenance={"merged_from": [name for name, _ in named]},
+    )
+
+
+def find_difference(one: Demos, other: Demos) -> tuple[str, str, str] | None:
+    """The first thing that keeps two sets of demonstrations apart, and its value in each."""
+    for kind in ("observation", "action"):
+        first, second = getattr(one, f"{kind}_space"), getattr(other, f"{kind}_space")
+        if first is not None and second is not None and describe(first) != describe(second):
+            return f"{kind} spaces", describe(first), describe(second)
+        first, second = (getattr(part.episodes[0], f"{kind}s") if part.episodes else None for part in (one, other))
+        if first is not None and second is not None and not same_shapes(first, second):
+            return f"{kind} shapes", describe_shapes(first), describe_shapes(second)
+    if one.env_id and other.env_id and one.env_id.rpartition(":")[2] != other.env_id.rpartition(":")[2]:
+        return "environments", one.env_id, other.env_id
+    # Only a file that records its spaces can be taken to record its arguments; a bare one just does not say.
+    if all(part.env_kwargs or part.observation_space is not None for part in (one, other)):
+        first, second = (layout.to_json(dict(sorted(part.env_kwargs.items())), "env_kwargs") for part in (one, other))
+        if one.env_kwargs != other.env_kwargs and first != second:
+            return "environment arguments", first, second
+    return None
+
+
+def _with_actions_in_all_or_none(named: list[tuple[str, Demos]]) -> list[Episode]:
+    episodes = [episode for _, demos in named for episode in demos.episodes]
+    state_only = [name for name, demos in named if not demos.has_actions]
+    if 0 < len(state_only) < len(named):
+        warn(f"{state_only[0]} has no actions, so those of the other files are ignored. Leave it out to use them.")
+        return [replace(episode, actions=None) for episode in episodes]
+    return episodes
