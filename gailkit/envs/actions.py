@@ -1,0 +1,81 @@
+"""Translating between a policy's samples and the actions that an environment takes.
+
+A sample is [..., A]: unclipped float32 values for a Box, or int64 indices from 0 for any discrete space.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.envs.observations import category_ranges, one_hot
+
+
+class ContinuousActions:
+    """A Box. The policy's outputs are [..., 2A]: a Gaussian's means, then its log deviations."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.space = space
+        self.low, self.high = space.low.ravel(), space.high.ravel()
+        self.size = self.feature_size = self.low.size
+
+    def noise(self, generator: np.random.Generator, rows: int) -> np.ndarray:
+        return generator.standard_normal((rows, self.size), dtype=np.float32)
+
+    def choose(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        """A sample for each row of outputs; the most likely one without noise."""
+        mean = outputs[:, : self.size]
+        return mean if noise is None else mean + np.exp(outputs[:, self.size :]) * noise
+
+    def to_env(self, samples: np.ndarray) -> np.ndarray:
+        """[N, A] -> [N, *space.shape], within the bounds."""
+        return self._bounded(samples).astype(self.space.dtype).reshape(len(samples), *self.space.shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(len(actions), self.size).astype(np.float32)
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        """What a discriminator sees. It is clipped, or leaving the bounds would give the policy away."""
+        return self._bounded(samples).astype(np.float32)
+
+    def _bounded(self, samples: np.ndarray) -> np.ndarray:
+        if self.low.dtype.kind != "f":
+            samples = np.rint(samples)
+        return np.minimum(np.maximum(samples, self.low), self.high)
+
+
+class CategoricalActions:
+    """Discrete, MultiDiscrete or MultiBinary: A independent choices.
+
+    The policy's outputs are logits [..., A x widest], in which a choice with fewer values is padded.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.starts, self.counts = category_ranges(space)
+        self.size, self.widest, self.feature_size = len(self.counts), int(self.counts.max()), int(self.counts.sum())
+
+    def noise(self, generator: np.random.Generator, rows: int) -> np.ndarray:
+        return generator.gumbel(size=(rows, self.size * self.widest))
+
+    def choose(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        """The largest of logits plus Gumbel noise is a draw from their softmax."""
+        scores = outputs if noise is None else outputs + noise
+        return scores.reshape(len(outputs), self.size, self.widest).argmax(axis=-1)
+
+    def to_env(self, samples: np.ndarray) -> np.ndarray:
+        shape: Any = self.space.shape
+        return (samples + self.starts).astype(self.space.dtype).reshape(len(samples), *shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(len(actions), self.size).astype(np.int64) - self.starts
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        return one_hot(samples, self.counts)
+
+
+ActionLayout: TypeAlias = ContinuousActions | CategoricalActions
+
+
+def action_layout(space: spaces.Space) -> ActionLayout:
+    return ContinuousActions(space) if isinstance(space, spaces.Box) else CategoricalActions(space)

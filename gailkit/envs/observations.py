@@ -1,0 +1,178 @@
+"""Turning raw observations of any supported space into the two arrays that networks read."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.envs.nested import KeyPath, leaf_at
+from gailkit.envs.spaces import leaf_spaces
+from gailkit.errors import GailkitError, suggest
+
+Array = TypeVar("Array", bound=Any)
+Other = TypeVar("Other", bound=Any)
+
+_SMALLEST_IMAGE_SIDE = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Observations(Generic[Array]):
+    """Encoded observations, as NumPy arrays or tensors. Indexing applies to the leading axes of both."""
+
+    vector: Array
+    """[..., D] float32: Box values, and discrete values one-hot."""
+    pixels: Array
+    """[..., P] uint8: every image, flattened. P is 0 without images."""
+
+    def __getitem__(self, index: Any) -> "Observations[Array]":
+        return Observations(self.vector[index], self.pixels[index])
+
+    def __setitem__(self, index: Any, other: "Observations[Array]") -> None:
+        self.vector[index], self.pixels[index] = other.vector, other.pixels
+
+    def __len__(self) -> int:
+        return len(self.vector)
+
+    def map(self, function: Callable[[Array], Other]) -> "Observations[Other]":
+        return Observations(function(self.vector), function(self.pixels))
+
+    @staticmethod
+    def join(function: Callable[[list[Any]], Any], parts: Sequence["Observations"]) -> "Observations":
+        """Combine several with a function such as `np.stack` or `torch.cat`."""
+        return Observations(function([part.vector for part in parts]), function([part.pixels for part in parts]))
+
+
+def is_image(space: spaces.Space) -> bool:
+    """A uint8 Box with two long axes and at most one more, for channels."""
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) not in (2, 3):
+        return False
+    return sorted(space.shape)[-2] >= _SMALLEST_IMAGE_SIDE
+
+
+def category_ranges(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """The first value and the number of values of each entry of a Discrete, MultiDiscrete or MultiBinary space."""
+    starts: Any
+    counts: Any
+    if isinstance(space, spaces.Discrete):
+        starts, counts = space.start, space.n
+    elif isinstance(space, spaces.MultiDiscrete):
+        starts, counts = space.start, space.nvec
+    else:
+        starts, counts = np.zeros(space.shape or ()), np.full(space.shape or (), 2)
+    return np.ravel(starts).astype(np.int64), np.ravel(counts).astype(np.int64)
+
+
+def one_hot(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """[..., K] indices, the kth below counts[k] -> [..., sum(counts)] float32."""
+    encoded = np.zeros((*indices.shape[:-1], counts.sum()), np.float32)
+    np.put_along_axis(encoded, indices + (np.cumsum(counts) - counts), 1.0, axis=-1)
+    return encoded
+
+
+@dataclass(frozen=True)
+class VectorPart:
+    """One leaf space's share of `Observations.vector`."""
+
+    path: KeyPath
+    space: spaces.Space
+    columns: np.ndarray
+    """The entries of the flattened leaf that are kept."""
+    categories: tuple[np.ndarray, np.ndarray] | None
+    """Starts and counts of the kept entries, where they become one-hot."""
+
+    @property
+    def size(self) -> int:
+        return len(self.columns) if self.categories is None else int(self.categories[1].sum())
+
+    def encode(self, raw: np.ndarray) -> np.ndarray:
+        kept = raw.reshape(len(raw), -1).take(self.columns, axis=1)
+        if self.categories is None:
+            return kept.astype(np.float32)
+        starts, counts = self.categories
+        indices = kept.astype(np.int64) - starts
+        if (indices < 0).any() or (indices >= counts).any():
+            raise GailkitError(f"An observation lies outside its space, {self.space}. Check the environment's spaces.")
+        return one_hot(indices, counts)
+
+
+class ObservationLayout:
+    """Which parts of an observation space are kept, and where each lands in `Observations`.
+
+    `keep` is `--keep-obs`: indices and ranges (`0:5`, `0,2`) for an array, keys for a Dict, members for a Tuple.
+    """
+
+    def __init__(self, space: spaces.Space, keep: str | None = None) -> None:
+        self.space, self.keep = space, keep
+        leaves = dict(leaf_spaces(space))
+        columns = None
+        if keep is not None and isinstance(space, spaces.Dict):
+            leaves = {path: leaves[path] for path in _paths_under_keys(keep, list(leaves))}
+        elif keep is not None and isinstance(space, spaces.Tuple):
+            members = _parse_indices(keep, len(space))
+            leaves = {path: leaf for path, leaf in leaves.items() if int(path[0].rpartition("_")[2]) in members}
+        elif keep is not None:
+            if is_image(space):
+                raise GailkitError("--keep-obs cannot select within an image. Crop it in an environment wrapper.")
+            columns = _parse_indices(keep, int(np.prod(space.shape or ())))
+        self.images = {path: tuple(leaf.shape or ()) for path, leaf in leaves.items() if is_image(leaf)}
+        self.parts = [_vector_part(path, leaf, columns) for path, leaf in leaves.items() if not is_image(leaf)]
+        self.vector_size = sum(part.size for part in self.parts)
+
+    @property
+    def continuous(self) -> np.ndarray:
+        """[D] bool: the entries of the vector that are measurements, and so are worth standardising."""
+        flags = [np.full(part.size, isinstance(part.space, spaces.Box)) for part in self.parts]
+        return np.concatenate([*flags, np.zeros(0, bool)])
+
+    def encode(self, raw: Any) -> Observations[np.ndarray]:
+        """Raw observations with one leading axis -> new arrays [N, D] and [N, P]."""
+        vectors = [part.encode(np.asarray(leaf_at(raw, part.path))) for part in self.parts]
+        images = [np.array(leaf_at(raw, path), np.uint8) for path in self.images]
+        rows = len((vectors or images)[0])
+        pixels = [image.reshape(rows, -1) for image in images]
+        return Observations(_side_by_side(vectors, rows, np.float32), _side_by_side(pixels, rows, np.uint8))
+
+
+def _side_by_side(arrays: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
+    if not arrays:
+        return np.empty((rows, 0), dtype)
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1)
+
+
+def _vector_part(path: KeyPath, space: spaces.Space, columns: np.ndarray | None) -> VectorPart:
+    if columns is None:
+        columns = np.arange(int(np.prod(space.shape or ())))
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return VectorPart(path, space, columns, None)
+    starts, counts = category_ranges(space)
+    return VectorPart(path, space, columns, (starts[columns], counts[columns]))
+
+
+def _parse_indices(keep: str, size: int) -> np.ndarray:
+    kept: set[int] = set()
+    for item in keep.replace(" ", "").split(","):
+        match = re.fullmatch(r"([0-9]{1,9})|([0-9]{0,9}):([0-9]{0,9})", item)
+        if match is None:
+            raise GailkitError(f"--keep-obs cannot read '{item}'. Give indices or ranges, such as 0,2 or 0:5.")
+        single, start, stop = match.groups()
+        chosen = range(int(single), int(single) + 1) if single else range(int(start or 0), int(stop or size))
+        if not chosen or chosen.stop > size:
+            raise GailkitError(
+                f"--keep-obs {item} does not fit an observation of {size} values. "
+                f"Use indices from 0 to {size - 1}; a range leaves out its end."
+            )
+        kept.update(chosen)
+    return np.array(sorted(kept))
+
+
+def _paths_under_keys(keep: str, paths: list[KeyPath]) -> list[KeyPath]:
+    prefixes = {"/".join(path[:depth]): path[:depth] for path in paths for depth in range(1, len(path) + 1)}
+    wanted = []
+    for key in (item.strip() for item in keep.split(",")):
+        if key not in prefixes:
+            raise GailkitError(f"--keep-obs: the observation has no key '{key}'. {suggest(key, prefixes)}")
+        wanted.append(prefixes[key])
+    return [path for path in paths if any(path[: len(prefix)] == prefix for prefix in wanted)]

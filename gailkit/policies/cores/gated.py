@@ -1,0 +1,117 @@
+"""What the GRU and LSTM share: a scan with its first derivatives written out.
+
+Autograd spends most of a small recurrence's time on bookkeeping for each step. Here the forward scan records
+nothing, and the gates' derivatives are worked out afterwards for all steps at once. A Jacobian product in either
+direction is then a linear scan of a few operations per step, with every weight product outside it. The backward
+one trains the core, and the two together are TRPO's fast Fisher product.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from gailkit.policies.cores.base import Core, needs_second_derivative
+
+
+class GateWeights(NamedTuple):
+    """A gated core's parameters, or a change to them, laid out as in torch's cells."""
+
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor
+    bias_hh: Tensor
+
+
+class Scan:
+    """One pass over a window, and its linearisation. A subclass computes `states` [T, B, S] when it is made.
+
+    The gates' inputs are  a_t = W_ih x_t + b_ih  and  c_t = W_hh h_{t-1} + b_hh,  both [T, B, G].
+    """
+
+    states: Tensor
+
+    def __init__(self, weights: GateWeights, inputs: Tensor, first: Tensor, state: Tensor) -> None:
+        self.weights, self.inputs, self.initial = weights, inputs, state
+        self.keep = (~first).unsqueeze(-1).to(inputs.dtype)
+        self.size = weights.weight_hh.shape[1]
+
+    @cached_property
+    def previous(self) -> Tensor:
+        """The state that each step began from [T, B, S]."""
+        return torch.cat([self.initial.unsqueeze(0), self.states[:-1]]) * self.keep
+
+    def push_gates(self, input_gates: Tensor, hidden_gates: Tensor) -> Tensor:
+        """Direct changes to a and c -> the change in h [T, B, H], which includes their effect through time."""
+        raise NotImplementedError
+
+    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradient at the states [T, B, S] -> those at a, at c and at the initial state."""
+        raise NotImplementedError
+
+    def push(self, inputs: Tensor, weights: GateWeights) -> Tensor:
+        """J v: changes to the inputs [T, B, I] and to the weights -> the change in h [T, B, H]."""
+        input_gates = nn.functional.linear(self.inputs, weights.weight_ih, weights.bias_ih)
+        input_gates.flatten(0, 1).addmm_(inputs.flatten(0, 1), self.weights.weight_ih.T)
+        hidden_gates = nn.functional.linear(self.previous[..., : self.size], weights.weight_hh, weights.bias_hh)
+        return self.push_gates(input_gates, hidden_gates)
+
+    def pull(self, gradient: Tensor) -> tuple[Tensor, Tensor, GateWeights]:
+        """J^T g: the gradient at the states -> those at the inputs, the initial state and the weights."""
+        input_gates, hidden_gates, initial = self.pull_gates(gradient)
+        flat_input, flat_hidden = input_gates.flatten(0, 1), hidden_gates.flatten(0, 1)
+        weights = GateWeights(
+            flat_input.T @ self.inputs.flatten(0, 1),
+            flat_hidden.T @ self.previous[..., : self.size].flatten(0, 1),
+            flat_input.sum(0),
+            flat_hidden.sum(0),
+        )
+        return input_gates @ self.weights.weight_ih, initial, weights
+
+
+class _ScanFunction(torch.autograd.Function):
+    """Puts a finished scan into the autograd graph, as one node."""
+
+    @staticmethod
+    def forward(context: Any, scan: Scan, inputs: Tensor, state: Tensor, *weights: Tensor) -> Tensor:
+        context.scan = scan
+        return scan.states.detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, state, weights = context.scan.pull(gradient)
+        return None, inputs, state, *weights
+
+
+class GatedCore(Core):
+    """A core with a `Scan`. Its `step` is the same recurrence in plain operations, for second derivatives."""
+
+    gate_count: int
+    scan_type: type[Scan]
+
+    def __init__(self, input_size: int, size: int) -> None:
+        super().__init__(input_size, size)
+        self.weight_ih = nn.Parameter(torch.empty(self.gate_count * size, input_size))
+        self.weight_hh = nn.Parameter(torch.empty(self.gate_count * size, size))
+        self.bias_ih = nn.Parameter(torch.zeros(self.gate_count * size))
+        self.bias_hh = nn.Parameter(torch.zeros(self.gate_count * size))
+        for block in (*self.weight_ih.data.split(size), *self.weight_hh.data.split(size)):
+            nn.init.orthogonal_(block)
+
+    @property
+    def weights(self) -> GateWeights:
+        return GateWeights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+
+    def scan(self, inputs: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Scan]:
+        """The states, as `forward` gives them, and their linearisation."""
+        weights = GateWeights(*(weight.detach() for weight in self.weights))
+        scan = self.scan_type(weights, inputs.detach(), first, state.detach())
+        return _ScanFunction.apply(scan, inputs, state, *self.weights), scan
+
+    def forward(self, inputs: Tensor, first: Tensor, state: Tensor) -> Tensor:
+        if needs_second_derivative.get():
+            return super().forward(inputs, first, state)
+        return self.scan(inputs, first, state)[0]

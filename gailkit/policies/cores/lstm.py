@@ -1,0 +1,98 @@
+"""Long short-term memory. The state is [h, m], and the gates' input W_ih x + b_ih + W_hh h + b_hh splits in four:
+
+i, f, o = sigmoid(...),  g = tanh(...)
+m' = f m + i g
+h' = o tanh(m')
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from gailkit.policies.cores.gated import GatedCore, GateWeights, Scan
+
+
+class _StepSlopes(NamedTuple):
+    memory_by_gates: Tensor
+    """dm'/d(input of i, f, g) [B, 3, H]."""
+    memory_by_memory: Tensor
+    """dm'/dm, zero at an episode's start."""
+    output_by_gate: Tensor
+    """dh'/d(input of o)."""
+    output_by_memory: Tensor
+    """dh'/dm'."""
+    keep: Tensor
+
+
+class LSTMScan(Scan):
+    def __init__(self, weights: GateWeights, inputs: Tensor, first: Tensor, state: Tensor) -> None:
+        super().__init__(weights, inputs, first, state)
+        # tanh(x) = 2 sigmoid(2x) - 1, so doubling g's input lets one sigmoid serve all four gates.
+        doubling = torch.ones_like(weights.bias_ih)
+        doubling[2 * self.size : 3 * self.size] = 2
+        bias = (weights.bias_ih + weights.bias_hh) * doubling
+        self.gates = linear(inputs, weights.weight_ih * doubling[:, None], bias)
+        weight = (weights.weight_hh.T * doubling).contiguous()
+        outputs, memories = (inputs.new_empty(*first.shape, self.size) for _ in range(2))
+        output, memory = state.chunk(2, dim=-1)
+        steps = zip(self.gates, *self.gates.chunk(4, dim=-1), self.keep, outputs, memories, strict=True)
+        for gates, i, f, g, o, keep, next_output, next_memory in steps:
+            gates.addmm_(output * keep, weight).sigmoid_()
+            memory = torch.mul(memory, keep, out=next_memory).mul_(f).addcmul_(i, g, value=2).sub_(i)
+            output = torch.tanh(memory, out=next_output).mul_(o)
+        self.states = torch.cat([outputs, memories], dim=-1)
+
+    @cached_property
+    def slopes(self) -> list[_StepSlopes]:
+        i, f, g, o = self.gates.chunk(4, dim=-1)
+        g = 2 * g - 1
+        squashed = self.states[..., self.size :].contiguous().tanh_()
+        by_gates = torch.stack([g * i * (1 - i), self.previous[..., self.size :] * f * (1 - f), i * (1 - g * g)], dim=2)
+        slopes = by_gates, f * self.keep, squashed * o * (1 - o), o * (1 - squashed * squashed), self.keep
+        return [_StepSlopes(*step) for step in zip(*slopes, strict=True)]
+
+    def push_gates(self, input_gates: Tensor, hidden_gates: Tensor) -> Tensor:
+        all_gates, weight = input_gates.add_(hidden_gates), self.weights.weight_hh.T.contiguous()
+        blocks = all_gates.unflatten(-1, (4, self.size))
+        changes = all_gates.new_empty(*all_gates.shape[:2], self.size)
+        output = memory = torch.zeros_like(changes[0])
+        steps = zip(all_gates, blocks[:, :, :3], blocks[:, :, 3], self.slopes, changes, strict=True)
+        for gates, ifg, o, slopes, change in steps:
+            gates.addmm_(output * slopes.keep, weight)
+            memory = (ifg * slopes.memory_by_gates).sum(1).addcmul_(memory, slopes.memory_by_memory)
+            output = torch.mul(o, slopes.output_by_gate, out=change).addcmul_(memory, slopes.output_by_memory)
+        return changes
+
+    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        all_gates = torch.empty_like(self.gates)
+        blocks = all_gates.unflatten(-1, (4, self.size))
+        output, memory = (torch.zeros_like(gradient[0, :, : self.size]) for _ in range(2))
+        steps = zip(all_gates, blocks[:, :, :3], blocks[:, :, 3], *gradient.chunk(2, dim=-1), self.slopes, strict=True)
+        for gates, ifg, o, at_output, at_memory, slopes in reversed(list(steps)):
+            output += at_output
+            memory.add_(at_memory).addcmul_(output, slopes.output_by_memory)
+            torch.mul(memory.unsqueeze(1), slopes.memory_by_gates, out=ifg)
+            torch.mul(output, slopes.output_by_gate, out=o)
+            output = (gates @ self.weights.weight_hh).mul_(slopes.keep)
+            memory *= slopes.memory_by_memory
+        return all_gates, all_gates, torch.cat([output, memory], dim=-1)
+
+
+class LSTM(GatedCore):
+    gate_count = 4
+    scan_type = LSTMScan
+
+    def __init__(self, input_size: int, size: int) -> None:
+        super().__init__(input_size, size)
+        self.state_size = 2 * size
+        self.bias_ih.data[size : 2 * size] = 1.0  # An open forget gate remembers until training says otherwise.
+
+    def step(self, inputs: Tensor, state: Tensor) -> Tensor:
+        output, memory = state.chunk(2, dim=-1)
+        gates = linear(inputs, self.weight_ih, self.bias_ih) + linear(output, self.weight_hh, self.bias_hh)
+        i, f, g, o = gates.chunk(4, dim=-1)
+        memory = torch.sigmoid(f) * memory + torch.sigmoid(i) * torch.tanh(g)
+        return torch.cat([torch.sigmoid(o) * torch.tanh(memory), memory], dim=-1)

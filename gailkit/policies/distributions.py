@@ -1,0 +1,74 @@
+"""Action distributions. Each is a view of one tensor, `outputs`, laid out as in gailkit.envs.actions."""
+
+import math
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+class Distribution(Protocol):
+    """Methods reduce over the action's entries, so they return the leading shape [...]."""
+
+    outputs: Tensor
+
+    def log_prob(self, samples: Tensor) -> Tensor: ...
+
+    def entropy(self) -> Tensor: ...
+
+    def kl_from(self, old_outputs: Tensor) -> Tensor:
+        """KL(old || self)."""
+
+    def fisher_product(self, tangent: Tensor) -> Tensor:
+        """M v, where M is the Hessian of the KL divergence with respect to `outputs`, and v is shaped like them."""
+
+
+class Gaussian:
+    """Independent normal entries; outputs [..., 2A] are the means and then the log deviations."""
+
+    def __init__(self, outputs: Tensor) -> None:
+        self.outputs = outputs
+        self.mean, self.log_std = outputs.chunk(2, dim=-1)
+
+    def log_prob(self, samples: Tensor) -> Tensor:
+        distance = (samples - self.mean) * torch.exp(-self.log_std)
+        return (-0.5 * distance.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    def kl_from(self, old_outputs: Tensor) -> Tensor:
+        """log(s / s0) + (s0^2 + (m0 - m)^2) / (2 s^2) - 1/2."""
+        old = Gaussian(old_outputs)
+        log_ratio = old.log_std - self.log_std
+        shift = (old.mean - self.mean) * torch.exp(-self.log_std)
+        return (0.5 * (torch.expm1(2 * log_ratio) + shift.square()) - log_ratio).sum(-1)
+
+    def fisher_product(self, tangent: Tensor) -> Tensor:
+        """M is diagonal: 1 / s^2 for a mean, and 2 for a log deviation."""
+        mean_tangent, log_std_tangent = tangent.chunk(2, dim=-1)
+        return torch.cat([mean_tangent * torch.exp(-2 * self.log_std), 2 * log_std_tangent], dim=-1)
+
+
+class Categorical:
+    """`choices` independent categorical draws; outputs [..., choices x widest] are their logits."""
+
+    def __init__(self, outputs: Tensor, choices: int) -> None:
+        self.outputs, self.choices = outputs, choices
+        self.log_probs = outputs.unflatten(-1, (choices, -1)).log_softmax(-1)
+
+    def log_prob(self, samples: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, samples.unsqueeze(-1)).sum((-2, -1))
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum((-2, -1))
+
+    def kl_from(self, old_outputs: Tensor) -> Tensor:
+        old = Categorical(old_outputs, self.choices).log_probs
+        return (old.exp() * (old - self.log_probs)).sum((-2, -1))
+
+    def fisher_product(self, tangent: Tensor) -> Tensor:
+        """M = diag(p) - p p^T for each choice."""
+        probs = self.log_probs.exp()
+        weighted = probs * tangent.unflatten(-1, (self.choices, -1))
+        return (weighted - probs * weighted.sum(-1, keepdim=True)).flatten(-2)

@@ -1,0 +1,84 @@
+"""From encoded observations to a network's input: a standardised vector, and a small CNN for each image."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.maths.moments import center_and_scale
+from gailkit.policies.actor import INPUT_CLIP
+
+
+class Standardizer(nn.Module):
+    """x -> clip((x - center) / scale). It is fitted once, to the demos, so every query sees the same map."""
+
+    center: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("center", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def fit(self, values: np.ndarray, where: np.ndarray | bool = True) -> None:
+        """Fit to values [N, D]. Columns outside `where`, such as one-hot ones, pass unchanged."""
+        center, scale = center_and_scale(values)
+        self.center.copy_(torch.from_numpy(np.where(where, center, 0.0)))
+        self.scale.copy_(torch.from_numpy(np.where(where, scale, 1.0)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.center) / self.scale).clamp(-INPUT_CLIP, INPUT_CLIP)
+
+
+class ImageEncoder(nn.Module):
+    """Flattened uint8 images [N, P] -> features [N, size]. Strided convolutions shrink an image to at most 8 x 8."""
+
+    size = 64
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shape = shape if len(shape) == 3 else (1, *shape)
+        self.channels_last = self.shape[2] < self.shape[0]
+        channels, height, width = (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
+        layers: list[nn.Module] = []
+        while not layers or max(height, width) > 8:
+            stride = 4 if not layers and min(height, width) >= 32 else 2
+            filters = 32 if layers else 16
+            layers += [nn.Conv2d(channels, filters, 2 * stride - 1, stride, padding=stride - 1), nn.ReLU()]
+            channels, height, width = filters, math.ceil(height / stride), math.ceil(width / stride)
+        # The layer norm gives image features the same scale as the standardised vector beside them.
+        self.network = nn.Sequential(
+            *layers,
+            nn.Flatten(),
+            nn.Linear(channels * height * width, self.size),
+            nn.LayerNorm(self.size, elementwise_affine=False),
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        images = pixels.reshape(-1, *self.shape).to(next(self.parameters()).dtype) / 255
+        return self.network(images.permute(0, 3, 1, 2) if self.channels_last else images)
+
+
+class Encoder(nn.Module):
+    """Observations [...] -> features [..., size]. Without images it has no weights."""
+
+    def __init__(self, layout: ObservationLayout) -> None:
+        super().__init__()
+        self.continuous = layout.continuous
+        self.standardizer = Standardizer(layout.vector_size)
+        self.images = nn.ModuleList(ImageEncoder(shape) for shape in layout.images.values())
+        self.pixel_counts = [math.prod(shape) for shape in layout.images.values()]
+        self.size = layout.vector_size + len(self.images) * ImageEncoder.size
+
+    def fit(self, observations: Observations[np.ndarray]) -> None:
+        self.standardizer.fit(observations.vector, self.continuous)
+
+    def forward(self, observations: Observations[Tensor]) -> Tensor:
+        vector = self.standardizer(observations.vector)
+        if not self.images:
+            return vector
+        pixels = observations.pixels.flatten(0, -2).split(self.pixel_counts, dim=-1)
+        seen = [encoder(image) for encoder, image in zip(self.images, pixels, strict=True)]
+        return torch.cat([vector, *(image.reshape(*vector.shape[:-1], ImageEncoder.size) for image in seen)], dim=-1)

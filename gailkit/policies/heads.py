@@ -1,0 +1,93 @@
+"""The policy's last layer: features -> an action distribution."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gailkit.envs.actions import ActionLayout, CategoricalActions, ContinuousActions
+from gailkit.maths.moments import center_and_scale
+from gailkit.policies.distributions import Categorical, Distribution, Gaussian
+
+_IMPOSSIBLE_LOGIT = -1e9
+_LOOSE_BOUNDS = 50
+
+
+class Head(nn.Module):
+    """outputs = offset + gain * [linear(features), constants]. Only `linear` and `constants` are learned."""
+
+    offset: Tensor
+    gain: Tensor
+
+    def __init__(self, feature_size: int, linear_size: int, constants: Tensor) -> None:
+        super().__init__()
+        self.linear = nn.Linear(feature_size, linear_size)
+        self.constants = nn.Parameter(constants)
+        self.register_buffer("offset", torch.zeros(linear_size + len(constants)))
+        self.register_buffer("gain", torch.ones(linear_size + len(constants)))
+        # A small last layer starts the policy near the middle of its action space, whatever it observes.
+        nn.init.orthogonal_(self.linear.weight, gain=0.01)
+        nn.init.zeros_(self.linear.bias)
+
+    def forward(self, features: Tensor) -> Distribution:
+        return self.distribution(self.offset + self.scaled(self.linear(features), self.constants))
+
+    def scaled(self, linear: Tensor, constants: Tensor) -> Tensor:
+        return self.gain * torch.cat([linear, constants.expand(*linear.shape[:-1], -1)], dim=-1)
+
+    def distribution(self, outputs: Tensor) -> Distribution:
+        raise NotImplementedError
+
+    def cloning_loss(self, distribution: Distribution, samples: Tensor) -> Tensor:
+        """How far each demonstrated sample [..., A] is from the distribution: [...]."""
+        return -distribution.log_prob(samples)
+
+    def fit(self, samples: np.ndarray | None) -> None:
+        """Adapt to the demonstrated samples [N, A], where there are any."""
+
+
+class GaussianHead(Head):
+    """The network works in units where the action's range is [-1, 1]; `constants` are the log deviations."""
+
+    def __init__(self, feature_size: int, actions: ContinuousActions, log_std: float) -> None:
+        super().__init__(feature_size, actions.size, torch.full((actions.size,), log_std))
+        self.actions = actions
+        self.fit(None)
+
+    def fit(self, samples: np.ndarray | None) -> None:
+        """Take the range from the bounds, or from the demos where the bounds are missing or far wider than they."""
+        low, high = self.actions.low.astype(np.float64), self.actions.high.astype(np.float64)
+        center, scale = np.clip(0.0, low, high), np.ones_like(low)
+        widest = np.full_like(low, 1e6)
+        if samples is not None:
+            center, deviation = center_and_scale(samples)
+            scale, widest = 2 * deviation, 2 * _LOOSE_BOUNDS * deviation
+        bounded = (low < high) & (high / 2 - low / 2 <= widest)
+        low, high = np.where(bounded, low, center - scale), np.where(bounded, high, center + scale)
+        half_range = (high - low) / 2
+        self.offset.copy_(torch.from_numpy(np.concatenate([low + half_range, np.log(half_range)])))
+        self.gain[: len(low)] = torch.from_numpy(half_range)
+
+    def distribution(self, outputs: Tensor) -> Gaussian:
+        return Gaussian(outputs)
+
+    def cloning_loss(self, distribution: Distribution, samples: Tensor) -> Tensor:
+        """The squared error of the mean. Likelihood would shrink the noise to nothing on a few memorised pairs."""
+        size = self.actions.size
+        return ((distribution.outputs[..., :size] - samples) / self.gain[:size]).square().sum(-1)
+
+
+class CategoricalHead(Head):
+    def __init__(self, feature_size: int, actions: CategoricalActions) -> None:
+        super().__init__(feature_size, actions.size * actions.widest, torch.zeros(0))
+        self.choices = actions.size
+        padding = np.arange(actions.widest) >= actions.counts[:, None]
+        self.offset[torch.from_numpy(padding.ravel())] = _IMPOSSIBLE_LOGIT
+
+    def distribution(self, outputs: Tensor) -> Categorical:
+        return Categorical(outputs, self.choices)
+
+
+def make_head(feature_size: int, actions: ActionLayout, log_std: float) -> Head:
+    if isinstance(actions, ContinuousActions):
+        return GaussianHead(feature_size, actions, log_std)
+    return CategoricalHead(feature_size, actions)

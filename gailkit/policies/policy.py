@@ -1,0 +1,80 @@
+"""The policy network: one code path for MLP and recurrent policies."""
+
+import copy
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from gailkit.envs.actions import action_layout
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.policies.actor import Actor, ArrayActor
+from gailkit.policies.cores import CORES, GRU, LSTM, NoMemory
+from gailkit.policies.distributions import Distribution
+from gailkit.policies.encoders import Encoder
+from gailkit.policies.heads import make_head
+from gailkit.settings.schema import PolicySettings
+
+_BUILT_IN_CORES = {NoMemory: "mlp", GRU: "gru", LSTM: "lstm"}
+
+
+class Policy(nn.Module):
+    """observation -> encoder -> input layer -> core -> hidden layer -> head.
+
+    The hidden layer reads the input layer beside the core, so reacting to the present never depends on memory.
+    """
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, settings: PolicySettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.observations = ObservationLayout(observation_space, settings.keep_obs)
+        self.actions = action_layout(action_space)
+        width = settings.width
+        self.encoder = Encoder(self.observations)
+        self.input_layer = nn.Linear(self.encoder.size, width)
+        self.core = CORES[settings.core](width, settings.memory)
+        self.hidden_layer = nn.Linear(width + self.core.output_size, width)
+        self.head = make_head(width, self.actions, settings.log_std)
+
+    def forward(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
+        """observations [T, B], first [T, B], state [B, S] -> a distribution [T, B] and the states [T, B, S].
+
+        `first` marks the steps that begin an episode. An MLP has S = 0, and acting is T = 1.
+        """
+        inputs = torch.tanh(self.input_layer(self.encoder(observations)))
+        states = self.core(inputs, first, state)
+        hidden = torch.tanh(self.hidden_layer(self.beside_memory(inputs, states)))
+        return self.head(hidden), states
+
+    def beside_memory(self, inputs: Tensor, states: Tensor) -> Tensor:
+        return torch.cat([inputs, states[..., : self.core.output_size]], dim=-1) if states.shape[-1] else inputs
+
+    @property
+    def device(self) -> torch.device:
+        return self.input_layer.weight.device
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it has only the layers that the NumPy actor and the fast Fisher product know."""
+        return type(self.core) in _BUILT_IN_CORES and not list(self.encoder.parameters())
+
+    def actor(self) -> Actor:
+        """A frozen copy on the CPU, for acting."""
+        if not self.is_built_in:
+            return TorchActor(copy.deepcopy(self).cpu())
+        weights = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        return ArrayActor(weights, _BUILT_IN_CORES[type(self.core)], self.core.state_size)
+
+
+class TorchActor:
+    """Acts with any policy, by calling it with T = 1."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.state_size = policy, policy.core.state_size
+
+    def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with torch.inference_mode():
+            first = torch.zeros(1, len(state), dtype=torch.bool)
+            distribution, states = self.policy(observations.map(torch.from_numpy)[None], first, torch.from_numpy(state))
+            return distribution.outputs[0].numpy(), states[0].numpy()

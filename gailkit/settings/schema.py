@@ -1,0 +1,183 @@
+"""Every setting, documented once, beside its default. None means that gailkit decides from the demos and spaces."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=1)]
+CountOrZero = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class RunSettings(Section):
+    algo: Literal["gail", "bc"] = "gail"
+    """`gail`, or `bc` for cloning alone."""
+    optimizer: str = "trpo"
+    """`trpo`, `ppo`, `a2c`, or a registered one."""
+    steps: Count | None = None
+    """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
+    a million."""
+    seed: CountOrZero = 0
+    """Decides every random draw of the run."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
+    threads: Count | None = None
+    """The learner's threads. Default: 1, or up to 4 for images."""
+
+
+class EnvSettings(Section):
+    id: str | None = None
+    """A Gymnasium id. Default: the demos' own."""
+    kwargs: dict[str, Any] | None = None
+    """Arguments for the environment. Default: the demos' own."""
+
+
+class DemoSettings(Section):
+    files: list[str] = []
+    """Demonstration files, whose episodes add up."""
+    max_episodes: Count | None = None
+    """Use only the first episodes."""
+    subsample: Count = 1
+    """Use every Kth transition, from a seeded offset per episode."""
+    unknown_ends: Literal["auto", "terminated", "truncated"] = "auto"
+    """How to read episodes that do not say why they ended."""
+
+
+class PolicySettings(Section):
+    core: str = "mlp"
+    """`mlp`, `gru`, `lstm`, or a registered core."""
+    keep_obs: str | None = None
+    """The parts of the observation that the networks see. Default: all."""
+    width: Count = 64
+    """Units in each of the two feed-forward layers."""
+    memory: Count = 64
+    """Units in a recurrent core."""
+    window: Count = 16
+    """Steps that a gradient flows back through a recurrent core."""
+    log_std: Annotated[float, Field(ge=-10, le=3)] = -1.0
+    """The log deviation that continuous actions start with, where their range is [-1, 1]."""
+
+
+class RolloutSettings(Section):
+    envs: Count = 16
+    """Environments stepped side by side."""
+    steps: Count = 128
+    """Steps of each environment in an iteration."""
+    workers: CountOrZero | None = None
+    """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
+    timeout: Positive = 120.0
+    """Seconds without progress after which a worker counts as hung."""
+
+
+class CloningSettings(Section):
+    enabled: bool = True
+    """False is `--no-bc`: no cloning start and no cloning term."""
+    steps: CountOrZero = 1000
+    """Gradient steps of the cloning start."""
+    batch_size: Count = 512
+    """Demonstrated steps in a batch."""
+    learning_rate: Positive = 2e-3
+    """Adam's step size in the cloning start."""
+    weight: Weight = 0.1
+    """The weight of the cloning term in the policy's loss."""
+    half_life: Positive = 0.25
+    """The share of the run over which that weight halves."""
+
+
+class DiscriminatorSettings(Section):
+    width: Count = 128
+    """Units in each of the two hidden layers."""
+    learning_rate: Positive = 1e-3
+    """Adam's step size."""
+    updates: Count = 10
+    """Gradient steps in an iteration."""
+    batch_size: Count = 256
+    """Transitions from each side in a gradient step."""
+    replay: Count = 20
+    """Recent rollouts that the policy's side is drawn from."""
+    gradient_penalty: Weight = 1.0
+    """The weight of the squared slope of the logit, between the two sides."""
+    motion: bool | None = None
+    """Show it the observation's change. Default: with a recurrent policy or `keep_obs`."""
+
+
+class CriticSettings(Section):
+    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """The discount."""
+    gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
+    """Lambda of generalised advantage estimation."""
+    width: Count = 128
+    """Units in each of the two hidden layers."""
+    learning_rate: Positive = 1e-3
+    """Adam's step size."""
+    epochs: Count = 4
+    """Passes over a rollout."""
+    batch_size: Count = 512
+    """Steps in a minibatch."""
+
+
+class TRPOSettings(Section):
+    max_kl: Positive = 0.02
+    """The bound on a step's mean KL divergence. It shrinks towards the end of the run."""
+    damping: Weight = 0.1
+    """Added to the Fisher matrix's diagonal."""
+    cg_steps: Count = 10
+    """Conjugate-gradient steps."""
+    fisher_fraction: Fraction = 0.5
+    """The share of the windows that the Fisher matrix is estimated on."""
+    fisher: Literal["auto", "general"] = "auto"
+    """`auto` takes the fast Fisher product where the policy allows it; `general` differentiates twice."""
+    backtracks: Count = 10
+    """Step lengths that the line search tries."""
+
+
+class PPOSettings(Section):
+    learning_rate: Positive = 5e-4
+    """Adam's step size. It shrinks towards the end of the run."""
+    clip: Positive = 0.2
+    """How far the probability ratio may leave 1."""
+    epochs: Count = 5
+    """Passes over a rollout."""
+    batch_size: Count = 512
+    """Steps in a minibatch."""
+    max_kl: Positive = 0.05
+    """An update stops early once its KL divergence passes this."""
+    max_grad_norm: Positive = 1.0
+    """Gradients are clipped to this length."""
+
+
+class A2CSettings(Section):
+    learning_rate: Positive = 2e-3
+    """Adam's step size. It shrinks towards the end of the run."""
+    max_grad_norm: Positive = 1.0
+    """Gradients are clipped to this length."""
+
+
+class SelectionSettings(Section):
+    checks: Count = 8
+    """How often in a run the policy is tried as the `best` checkpoint."""
+    episodes: Count = 8
+    """Greedy episodes in a check. Training never learns from them."""
+
+
+class Settings(Section):
+    run: RunSettings = Field(default_factory=RunSettings)
+    env: EnvSettings = Field(default_factory=EnvSettings)
+    demos: DemoSettings = Field(default_factory=DemoSettings)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    rollout: RolloutSettings = Field(default_factory=RolloutSettings)
+    cloning: CloningSettings = Field(default_factory=CloningSettings)
+    discriminator: DiscriminatorSettings = Field(default_factory=DiscriminatorSettings)
+    critic: CriticSettings = Field(default_factory=CriticSettings)
+    trpo: TRPOSettings = Field(default_factory=TRPOSettings)
+    ppo: PPOSettings = Field(default_factory=PPOSettings)
+    a2c: A2CSettings = Field(default_factory=A2CSettings)
+    selection: SelectionSettings = Field(default_factory=SelectionSettings)

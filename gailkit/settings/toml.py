@@ -1,0 +1,112 @@
+"""Settings from TOML files and `section.key=value` text, and back to TOML.
+
+Changes to settings travel as a flat mapping from "section.key" to a value.
+"""
+
+import codecs
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import tomli_w
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from gailkit.errors import GailkitError, suggest
+from gailkit.settings.schema import Settings
+
+_LARGEST_FILE = 1_000_000
+
+
+def all_fields() -> dict[str, FieldInfo]:
+    return {
+        f"{name}.{key}": field
+        for name, section in Settings.model_fields.items()
+        for key, field in section.annotation.model_fields.items()  # type: ignore[union-attr]
+    }
+
+
+def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    sections = settings.model_dump()
+    for name, value in changes.items():
+        section, key = _known(name).split(".")
+        sections[section][key] = _plain(value)
+    try:
+        return Settings.model_validate(sections)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"][:2]))
+        raise GailkitError(f"The setting {name} cannot be {problem['input']!r}. {problem['msg']}.") from error
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`section.key=value`. The value is TOML, but text needs no quotes."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise GailkitError(f"--set {text} has no value. Write section.key=value, such as trpo.max_kl=0.01.")
+    annotation = all_fields()[_known(name)].annotation
+    if str in (annotation, *get_args(annotation)[:1]) and not value.startswith(('"', "'", "[", "{")):
+        return name, value
+    try:
+        return name, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, value
+
+
+def read_changes(path: Path) -> dict[str, Any]:
+    changes = {}
+    for section, table in read_toml(path).items():
+        entries = table.items() if isinstance(table, dict) else [("", table)]
+        changes.update({f"{section}.{key}".rstrip("."): value for key, value in entries})
+    try:
+        if isinstance(changes.get("env.kwargs"), str):
+            changes["env.kwargs"] = json.loads(changes["env.kwargs"])
+        with_changes(Settings(), changes)
+    except (GailkitError, ValueError) as error:
+        raise GailkitError(f"{path}: {error}") from error
+    return changes
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Also reads what Windows editors save: a byte-order mark, or UTF-16."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise GailkitError(f"{path} is larger than 1 MB, so it is no settings file. Check the path.")
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise GailkitError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise GailkitError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise GailkitError(
+            f"{path} is not valid TOML: {error}. Lines look like [trpo] or max_kl = 0.01, with text in plain quotes."
+        ) from error
+
+
+def to_toml(settings: Settings) -> str:
+    sections = settings.model_dump(exclude_none=True)
+    if "kwargs" in sections["env"]:
+        sections["env"]["kwargs"] = json.dumps(settings.env.kwargs)  # They may hold null, which TOML lacks.
+    return tomli_w.dumps(sections)
+
+
+def _known(name: str) -> str:
+    fields = all_fields()
+    if name in fields:
+        return name
+    same_key = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
+    hint = f"Did you mean {' or '.join(map(repr, same_key))}?" if same_key else suggest(name, fields)
+    raise GailkitError(f"Unknown setting '{name}'. {hint}")
+
+
+def _plain(value: Any) -> Any:
+    """People write a count as 1e6, and compute settings with NumPy."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
