@@ -9,11 +9,30 @@ __version__ = "0.1.0"
 _HOMES = {
     "GailkitError": "errors",
     "GailkitWarning": "errors",
+    "Demos": "demos.episode",
+    "Episode": "demos.episode",
+    "collect_demos": "experts.collection",
+    "inspect_demos": "demos.inspection",
+    "load_demos": "demos.store",
+    "save_demos": "demos.store",
 }
-__all__ = ["GailkitError", "GailkitWarning"]
+__all__ = [
+    "Demos",
+    "Episode",
+    "GailkitError",
+    "GailkitWarning",
+    "collect_demos",
+    "inspect_demos",
+    "load_demos",
+    "save_demos",
+]
 
 if TYPE_CHECKING:
+    from gailkit.demos.episode import Demos, Episode
+    from gailkit.demos.inspection import inspect_demos
+    from gailkit.demos.store import load_demos, save_demos
     from gailkit.errors import GailkitError, GailkitWarning
+    from gailkit.experts.collection import collect_demos
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,8 @@
 import click
 
 from gailkit import __version__
+from gailkit.cli.collect_demos import collect_demos
+from gailkit.cli.inspect_demos import inspect_demos
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -10,3 +12,7 @@ from gailkit import __version__
 @click.option("--debug", is_flag=True, help="Show a traceback with errors.")
 def main(debug: bool) -> None:
     """Imitation learning with GAIL. Start with `gailkit collect-demos`, then `gailkit train`."""
+
+
+main.add_command(collect_demos)
+main.add_command(inspect_demos)

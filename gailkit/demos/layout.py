@@ -109,7 +109,7 @@ def _read_object(file: h5py.File, name: str, path: Path) -> dict[str, Any]:
 def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
     """Each episode, unvalidated and in numeric order, after the words that name it in messages."""
     declared = 0
-    for name in _episode_names(file, path):
+    for name in episode_names(file, path):
         where = f"{path}: {name}"
         group = hdf5.member(file, name, where)
         if not isinstance(group, h5py.Group):
@@ -121,16 +121,20 @@ def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
         yield where, _read_episode(group, stored, where)
 
 
-def _episode_names(file: h5py.File, path: Path) -> list[str]:
+def episode_names(file: h5py.File, path: Path) -> list[str]:
     members = [str(name) for name in file]
     names = [name for name in members if re.fullmatch(r"episode_[0-9]{1,18}", name)]
     if not names:
-        held = f"holds {', '.join(members[:6])}{', ...' if len(members) > 6 else ''}" if members else "is empty"
+        held = f"holds {', '.join(members[:8])}{' and more' if len(members) > 8 else ''}" if members else "is empty"
         raise GailkitError(
             f"{path} has no groups named episode_0, episode_1 and so on; it {held}. "
             "docs/demo-format.md shows the layout."
         )
-    return sorted(names, key=lambda name: int(name.removeprefix("episode_")))
+    return sorted(names, key=episode_number)
+
+
+def episode_number(name: str) -> int:
+    return int(name.removeprefix("episode_"))
 
 
 def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str) -> Episode:

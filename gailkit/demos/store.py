@@ -1,5 +1,6 @@
 """Loading, saving and adding up demonstrations."""
 
+import shutil
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,27 @@ def write_episodes(episodes: Iterable[Episode], header: Demos, path: Path, force
             layout.write_episode(file, index, episode)
         if len(file) == 0:
             raise GailkitError(f"There are no episodes to write to {path}. Give at least one.")
+
+
+def append_episodes(episodes: Iterable[Episode], header: Demos, path: Path) -> None:
+    """Add episodes to a file and give it `header`'s attributes. Working on a copy keeps whatever else it holds."""
+    validator = Validator(header.observation_space, header.action_space)
+    with open_hdf5(path) as file:
+        where, first = next(layout.read_episodes(file, path))
+        validator.check(first, where)
+        start = layout.episode_number(layout.episode_names(file, path)[-1]) + 1
+    with atomic_path(path) as temporary:
+        shutil.copyfile(path, temporary)
+        with h5py.File(temporary, "r+") as file:
+            layout.write_header(file, header)
+            for index, episode in enumerate(episodes, start):
+                validator.check(episode, f"{path}: episode_{index}")
+                layout.write_episode(file, index, episode)
+
+
+def default_path(env_id: str) -> Path:
+    """Where collect-demos writes when it is not told."""
+    return Path("demos") / f"{env_id.replace('/', '-')}.h5"
 
 
 def merge(named: list[tuple[str, Demos]]) -> Demos:

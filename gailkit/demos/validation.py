@@ -33,26 +33,44 @@ class Validator:
         fit_episode(episode, self._observation_space, self._action_space, where)
 
 
+def validate(demos: Demos, name: str) -> Demos:
+    """Check demonstrations that were built in memory, and hand them back."""
+    if not demos.episodes:
+        raise GailkitError(f"{name} has no episodes. Give at least one.")
+    validator = Validator(demos.observation_space, demos.action_space)
+    for index, episode in enumerate(demos.episodes):
+        validator.check(episode, f"{name}: episode_{index}")
+    return demos
+
+
 def conform(demos: Demos, observation_space: spaces.Space, action_space: spaces.Space, name: str) -> Demos:
     """Check demonstrations against an environment's spaces; `name` begins each message.
 
     The arrays that come back have shape (rows, *space.shape). Discrete values are int64 and include `start`.
     """
+    fitted = fit_demos(demos, observation_space, action_space, name)
+    for finding in far_outside(fitted):
+        warn(f"{name}: {finding}")
+    return fitted
+
+
+def fit_demos(
+    demos: Demos, observation_space: spaces.Space | None, action_space: spaces.Space | None, name: str
+) -> Demos:
+    """`conform` without its warnings, for whichever spaces are known."""
     pairs = [("observation", demos.observation_space, observation_space), ("action", demos.action_space, action_space)]
     for kind, recorded, wanted in pairs if demos.has_actions else pairs[:1]:
-        if recorded is not None and describe(recorded) != describe(wanted):
+        if recorded is not None and wanted is not None and describe(recorded) != describe(wanted):
             raise GailkitError(
                 f"{name}: the demonstrations have the {kind} space {describe(recorded)}, but the environment has "
                 f"{describe(wanted)}. Check that they were recorded in this environment."
             )
+    validate(replace(demos, observation_space=None, action_space=None), name)
     episodes = [
         fit_episode(episode, observation_space, action_space, f"{name}: episode_{index}")
         for index, episode in enumerate(demos.episodes)
     ]
-    fitted = replace(demos, episodes=episodes, observation_space=observation_space, action_space=action_space)
-    for finding in far_outside(fitted):
-        warn(f"{name}: {finding}")
-    return fitted
+    return replace(demos, episodes=episodes, observation_space=observation_space, action_space=action_space)
 
 
 def fit_episode(

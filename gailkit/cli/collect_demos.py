@@ -1,0 +1,71 @@
+"""`gailkit collect-demos`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option
+
+
+@click.command("collect-demos", cls=Command)
+@click.option(
+    "--env",
+    metavar="ID",
+    help="A Gymnasium id, or module:ID to import the module that registers it.  "
+    "[default: that of the run or the file added to, else CartPole-v1]",
+)
+@env_kwargs_option
+@click.option("--expert", metavar="SPEC", default="train", show_default=True, help="Who acts; see above.")
+@click.option(
+    "--expert-algo",
+    type=click.Choice(["ppo", "a2c", "sac", "td3", "ddpg", "dqn"], case_sensitive=False),
+    help="The algorithm to train.  [default: sac for bounded continuous actions, else ppo]",
+)
+@click.option(
+    "--expert-steps",
+    type=int,
+    metavar="N",
+    help="The most steps to train for.  [default: 200000 for ppo and a2c, 100000 for dqn, else 20000]",
+)
+@click.option("--vec-normalize", metavar="FILE", help="The VecNormalize statistics of a saved model, or 'none'.")
+@click.option("--episodes", type=int, metavar="N", default=10, show_default=True, help="How many episodes to keep.")
+@click.option("--min-return", type=float, metavar="R", help="Drop episodes with a lower return, and play more.")
+@click.option("--stochastic", is_flag=True, help="Sample the expert's actions instead of taking its likeliest.")
+@click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="Seeds training and recording.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="[default: demos/<env>.h5]")
+@click.option("--append", is_flag=True, help="Add episodes to the file, from seeds that it has not used.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@click.option("--quiet", is_flag=True, help="Show no progress.")
+def collect_demos(
+    env: str | None, env_kwargs: dict[str, Any] | None, expert: str, out: Path | None, quiet: bool, **options: Any
+) -> None:
+    """Record an expert's episodes in a demonstration file.
+
+    \b
+    --expert is one of:
+      train          train one now with Stable-Baselines3, on the environment's reward
+      MODEL.zip      a saved Stable-Baselines3 model
+      RUN            the folder of a gailkit run
+      module:name    a Python callable from observation to action; its reset(),
+      file.py:name   if it has one, is called before each episode
+
+    Loading a Stable-Baselines3 zip or a VecNormalize file can run code: use only files that you trust.
+    """
+    from gailkit.demos.store import default_path, load_demos
+    from gailkit.experts import collection
+
+    out = out or default_path(collection.choose_env(env, env_kwargs, expert, None).name)
+    existing = load_demos(out) if options["append"] and out.is_file() else None
+    source = collection.choose_env(env, env_kwargs, expert, existing)
+    demos = collection.collect_demos(source, expert, out=out, progress=not quiet, **options)
+
+    assert demos.returns is not None
+    count = len(demos.episodes)
+    what = f"{count} episode{'s' * (count > 1)} of {source.name} ({demos.steps:,} steps"
+    what += f", mean return {demos.returns.mean():.6g})"
+    if existing is None:
+        click.echo(f"Wrote {what} to {out}")
+    else:
+        click.echo(f"Added {what} to {out}, which now holds {len(existing.episodes) + count}")
+    click.echo(f"Next: {command_line('train', '--demos', out, *env_flag(env))}")

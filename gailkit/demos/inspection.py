@@ -1,0 +1,106 @@
+"""A summary of demonstrations, checked against their environment where it can be built."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.demos import replay as replaying
+from gailkit.demos.episode import Demos, Ending
+from gailkit.demos.store import load_demos
+from gailkit.demos.suspicions import find_suspicions
+from gailkit.demos.validation import describe_shapes, far_outside, fit_demos, validate
+from gailkit.envs.source import EnvLike, EnvSource, time_limit
+from gailkit.envs.spaces import describe
+from gailkit.errors import GailkitError
+
+
+def inspect_demos(
+    demos: Demos | str | Path,
+    *,
+    replay: bool = False,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Summarise and check a file or `Demos`. The result is what `inspect-demos --json` prints.
+
+    `replay` plays the actions again from each episode's seed. `env` stands in for the environment that the file names.
+    """
+    name = "The recording" if isinstance(demos, Demos) else str(demos)
+    demos = validate(demos, name) if isinstance(demos, Demos) else load_demos(demos)
+    try:
+        checks = _check_in_environment(demos, _source(demos, env, env_kwargs, name), replay, name)
+    except GailkitError as error:
+        if replay or env is not None or env_kwargs is not None:
+            raise
+        fitted = fit_demos(demos, demos.observation_space, demos.action_space, name)
+        warnings = [*far_outside(fitted), *find_suspicions(demos, None)]
+        if demos.env_id is not None:
+            warnings.append(f"The check against {demos.env_id} failed. {error}")
+        checks = {"warnings": warnings, "replay": None}
+    return _summary(demos) | checks
+
+
+def _source(demos: Demos, env: EnvLike | None, env_kwargs: Mapping[str, Any] | None, name: str) -> EnvSource:
+    if env is not None:
+        source = EnvSource.from_user(env, env_kwargs)
+        is_recorded_one = source.id is not None and source.id == demos.env_id
+        return replace(source, kwargs=demos.env_kwargs) if is_recorded_one and env_kwargs is None else source
+    if demos.env_id is None:
+        raise GailkitError(f"{name} does not name its environment. Pass --env.")
+    return EnvSource.from_stored(demos.env_id, demos.env_kwargs if env_kwargs is None else env_kwargs)
+
+
+def _check_in_environment(demos: Demos, source: EnvSource, replay: bool, name: str) -> dict[str, Any]:
+    with closing(source.make()) as env:
+        fitted = fit_demos(demos, env.observation_space, env.action_space, name)
+        return {
+            "warnings": [*far_outside(fitted), *find_suspicions(fitted, time_limit(env))],
+            "replay": replaying.replay(fitted, env, name) if replay else None,
+        }
+
+
+def _summary(demos: Demos) -> dict[str, Any]:
+    episodes, first = demos.episodes, demos.episodes[0]
+    return {
+        "env_id": demos.env_id,
+        "env_kwargs": _strict(demos.env_kwargs),
+        "episodes": len(episodes),
+        "steps": int(demos.steps),
+        **_statistics("return", demos.returns),
+        **_statistics("length", np.array([episode.steps for episode in episodes])),
+        "endings": {ending: sum(episode.ending == ending for episode in episodes) for ending in get_args(Ending)},
+        "final_observations": sum(episode.has_final_observation for episode in episodes),
+        "observations": _kind(demos.observation_space, first.observations),
+        "actions": _kind(demos.action_space, first.actions) if demos.has_actions else None,
+        "provenance": _strict(demos.provenance),
+    }
+
+
+def _statistics(name: str, values: np.ndarray | None) -> dict[str, float | None]:
+    return {
+        f"{name}_{statistic}": None if values is None else getattr(values, statistic)().item()
+        for statistic in ("mean", "std", "min", "max")
+    }
+
+
+def _kind(space: spaces.Space | None, values: Any) -> str:
+    if space is not None:
+        return describe(space)
+    shapes = describe_shapes(values)
+    return "one number each" if shapes == "()" else f"shape {shapes}"
+
+
+def _strict(value: Any, depth: int = 0) -> Any:
+    """Strict JSON has no NaN or Infinity, though an environment's arguments may."""
+    if depth > 20:
+        return "..."
+    if isinstance(value, dict):
+        return {key: _strict(member, depth + 1) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(member, depth + 1) for member in value]
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value

@@ -1,0 +1,70 @@
+"""Signs that a valid recording is not what its owner thinks it is."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from gailkit.demos.episode import Demos
+from gailkit.demos.validation import fields
+from gailkit.envs.nested import KeyPath
+
+_FEWEST_STEPS_TO_JUDGE = 20
+_HUGE = 1e6
+
+
+def find_suspicions(demos: Demos, time_limit: int | None) -> list[str]:
+    """A sentence for each sign. `time_limit` is the environment's, where it is known."""
+    return [*_odd_values(demos), *_duplicates(demos), *_odd_endings(demos, time_limit)]
+
+
+def _ranges(demos: Demos) -> dict[KeyPath, tuple[np.ndarray, np.ndarray]]:
+    """The least and greatest value of every entry of every field."""
+    ranges: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}
+    for episode in demos.episodes:
+        for path, values in fields(episode):
+            low, high = (np.ravel(extreme).astype(float) for extreme in (values.min(axis=0), values.max(axis=0)))
+            earlier_low, earlier_high = ranges.get(path, (low, high))
+            ranges[path] = np.minimum(low, earlier_low), np.maximum(high, earlier_high)
+    return ranges
+
+
+def _odd_values(demos: Demos) -> Iterator[str]:
+    for path, (low, high) in _ranges(demos).items():
+        name = "/".join(path)
+        if (largest := max(-low.min(), high.max())) > _HUGE:
+            yield f"'{name}' reaches a magnitude of {largest:.3g}. Check for timestamps or placeholder values."
+        if path != ("rewards",) and demos.steps >= _FEWEST_STEPS_TO_JUDGE and (low == high).all():
+            yield f"'{name}' is the same on every step. Check that the recorder copied each value before storing it."
+
+
+def _duplicates(demos: Demos) -> Iterator[str]:
+    first_seen: dict[bytes, int] = {}
+    repeats = []
+    for index, episode in enumerate(demos.episodes):
+        digest = hashlib.sha256()
+        for _, values in fields(episode):
+            digest.update(values.tobytes())
+        if (original := first_seen.setdefault(digest.digest(), index)) != index:
+            repeats.append(f"episode_{index} repeats episode_{original}")
+    if repeats:
+        yield (
+            f"{len(repeats)} of {len(demos.episodes)} episodes are exact copies ({repeats[0]}). "
+            "Check that each reset had its own seed."
+        )
+
+
+def _odd_endings(demos: Demos, time_limit: int | None) -> Iterator[str]:
+    if time_limit is None:
+        return
+    at_limit = [episode for episode in demos.episodes if episode.steps == time_limit]
+    if len(at_limit) > 1 and all(episode.ending == "terminated" for episode in at_limit):
+        yield (
+            f"{len(at_limit)} episodes are marked as terminated exactly at the time limit of {time_limit} steps. "
+            "If they only ran out of time, mark them in 'truncations': it changes what GAIL learns."
+        )
+    if too_long := sum(episode.steps > time_limit for episode in demos.episodes):
+        yield (
+            f"{too_long} of {len(demos.episodes)} episodes are longer than the time limit of {time_limit} steps. "
+            "Check that each group holds one episode."
+        )

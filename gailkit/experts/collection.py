@@ -1,0 +1,172 @@
+"""Collecting demonstrations: check everything, get an expert, record it, write the file."""
+
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gailkit import __version__
+from gailkit.demos import layout, store
+from gailkit.demos.episode import Demos
+from gailkit.demos.validation import far_outside, fit_demos
+from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.errors import GailkitError, warn
+from gailkit.experts.expert import Expert
+from gailkit.experts.progress import show_progress
+from gailkit.experts.quality import Yardstick
+from gailkit.experts.recorder import record, reset_seeds
+from gailkit.experts.sources import ExpertOptions, is_run, load_expert
+from gailkit.files import check_output
+
+DEFAULT_ENV = "CartPole-v1"
+
+
+def collect_demos(
+    env: EnvLike | EnvSource | None = None,
+    expert: Any = "train",
+    *,
+    episodes: int = 10,
+    out: str | Path | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    expert_algo: str | None = None,
+    expert_steps: int | None = None,
+    vec_normalize: str | Path | None = None,
+    min_return: float | None = None,
+    stochastic: bool = False,
+    seed: int = 0,
+    append: bool = False,
+    force: bool = False,
+    progress: bool = False,
+) -> Demos:
+    """Record an expert and return the new episodes. They are written only if `out` is given.
+
+    `env` is a Gymnasium id or a function that makes an environment. `expert` is anything that `collect-demos --expert`
+    takes, a callable from observation to action, or an object with Stable-Baselines3's `predict`. The other arguments
+    are that command's flags. Loading a Stable-Baselines3 zip or VecNormalize file can run code.
+    """
+    trains = isinstance(expert, str) and expert == "train"
+    _check_numbers(episodes, expert_steps, seed, min_return)
+    _check_flags(trains, expert_steps, vec_normalize, append, force, out)
+    path = None if out is None else Path(out)
+    if path is not None:
+        check_output(path, force or append)
+    earlier = store.load_demos(path) if path is not None and append and path.exists() else None
+    source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, expert, earlier)
+    options = ExpertOptions(stochastic, expert_algo, vec_normalize)
+
+    with closing(source.make()) as made:
+        header = _header(source, made, earlier, str(path))
+        if trains:
+            actor, yardstick = _train_expert(source, made, options, expert_steps, seed, progress)
+        else:
+            actor, yardstick = load_expert(expert, made, options), Yardstick.measure(made)
+        seeds = reset_seeds(seed, [episode.seed for episode in earlier.episodes] if earlier else ())
+        with show_progress(f"Recording {source.name}", episodes, "episodes", progress) as report:
+            recorded = list(record(made, actor, seeds, episodes, min_return, report))
+
+    details = {"episodes": episodes, "seed": seed, "stochastic": stochastic, "min_return": min_return}
+    demos = replace(header, episodes=recorded, provenance=_provenance(earlier, actor, details))
+    if path is not None and earlier is not None:
+        store.append_episodes(recorded, demos, path)
+    elif path is not None:
+        store.save_demos(demos, path, force)
+    _warn_if_poor(demos, yardstick, trains)
+    return demos
+
+
+def choose_env(
+    env: EnvLike | None, env_kwargs: Mapping[str, Any] | None, expert: Any, earlier: Demos | None
+) -> EnvSource:
+    """The named environment; else that of the file being added to, or of the run that is the expert; else CartPole."""
+    known_id, known_kwargs = (earlier.env_id, earlier.env_kwargs) if earlier else (None, {})
+    if known_id is None and is_run(expert):
+        from gailkit.runs.folder import RunFolder
+
+        run = RunFolder(Path(expert)).read_record()
+        known_id, known_kwargs = run.env_id, run.env_kwargs
+    if env is not None:
+        source = EnvSource.from_user(env)
+    elif known_id is not None:
+        source = EnvSource.from_stored(known_id)
+    elif earlier is not None or is_run(expert):
+        raise GailkitError(f"{'The file' if earlier else expert} does not name its environment. Pass --env.")
+    else:
+        source = EnvSource.from_user(DEFAULT_ENV)
+    if env_kwargs is None:
+        env_kwargs = known_kwargs if known_id is not None and (env is None or source.id == known_id) else {}
+    return replace(source, kwargs=dict(env_kwargs))
+
+
+def _check_numbers(episodes: int, expert_steps: int | None, seed: int, min_return: float | None) -> None:
+    steps = 1 if expert_steps is None else expert_steps
+    for flag, value, least in (("episodes", episodes, 1), ("expert-steps", steps, 1), ("seed", seed, 0)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise GailkitError(f"--{flag} is {value!r}. Give a whole number of at least {least}.")
+    if min_return is not None and not math.isfinite(min_return):
+        raise GailkitError(f"--min-return is {min_return}. Give a finite number.")
+
+
+def _check_flags(
+    trains: bool, expert_steps: int | None, vec_normalize: object, append: bool, force: bool, out: object
+) -> None:
+    if trains and vec_normalize is not None:
+        raise GailkitError("--vec-normalize is for a saved Stable-Baselines3 model. Name that with --expert.")
+    if not trains and expert_steps is not None:
+        raise GailkitError("--expert-steps is for an expert trained on the spot. Leave it out, or use --expert train.")
+    if append and force:
+        raise GailkitError("--append adds to a file and --force replaces it. Pass only one of them.")
+    if append and out is None:
+        raise GailkitError("append=True needs a file to add to. Pass out=.")
+
+
+def _header(source: EnvSource, env: gym.Env, earlier: Demos | None, name: str) -> Demos:
+    """What the file will say of the environment, checked now so that no recording is lost to it later."""
+    header = Demos([], source.id, source.kwargs if source.id else {}, env.observation_space, env.action_space)
+    layout.to_json(header.env_kwargs, "env_kwargs")
+    if earlier is None:
+        return header
+    if not earlier.has_actions:
+        raise GailkitError(f"{name} has no actions, so a recording cannot be added to it. Choose another --out.")
+    if difference := store.find_difference(earlier, header):
+        what, theirs, ours = difference
+        raise GailkitError(
+            f"{name} and this recording differ in their {what}: {theirs} against {ours}. Choose another --out."
+        )
+    fit_demos(earlier, env.observation_space, env.action_space, name)
+    return replace(header, env_id=header.env_id or earlier.env_id)
+
+
+def _train_expert(
+    source: EnvSource, env: gym.Env, options: ExpertOptions, steps: int | None, seed: int, progress: bool
+) -> tuple[Expert, Yardstick]:
+    from gailkit.experts.sb3.algorithms import choose_algorithm
+    from gailkit.experts.sb3.training import train_agent
+    from gailkit.experts.sb3.translation import Translation
+
+    algorithm = choose_algorithm(options.algorithm, env.action_space)
+    steps, yardstick = steps or algorithm.steps, Yardstick.measure(env)
+    with show_progress(f"Training the {algorithm.name} expert", steps, "steps", progress) as report:
+        agent = train_agent(source, Translation(env), algorithm, steps, seed, yardstick, report)
+    return agent.as_expert(f"{algorithm.name}, trained on the spot", options.stochastic), yardstick
+
+
+def _provenance(earlier: Demos | None, expert: Expert, details: dict[str, Any]) -> dict[str, Any]:
+    """One entry for each call that added episodes."""
+    provenance = earlier.provenance if earlier else {}
+    before = provenance.get("recordings")
+    entry = {"expert": expert.description, **details, "gailkit": __version__, "gymnasium": gym.__version__}
+    return {**provenance, "recordings": [*(before if isinstance(before, list) else []), entry]}
+
+
+def _warn_if_poor(demos: Demos, yardstick: Yardstick, trains: bool) -> None:
+    for finding in far_outside(demos):
+        warn(finding)
+    returns = demos.returns
+    if returns is not None and (complaint := yardstick.complaint(float(returns.mean()))):
+        cure = "Try more --expert-steps or another --expert-algo" if trains else "Check that it suits this environment"
+        warn(f"The expert is poor: {complaint}. {cure}, or keep only its good episodes with --min-return.")

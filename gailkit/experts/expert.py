@@ -1,0 +1,53 @@
+"""What the recorder asks of an expert, and the two shapes that experts come in."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Expert(Protocol):
+    description: str
+    """Who acted, for the file's provenance."""
+
+    def begin_episode(self, seed: int) -> None:
+        """Forget the previous episode, and draw this one's random choices from `seed`."""
+
+    def act(self, observation: Any) -> Any:
+        """The action for one raw observation."""
+
+
+class FunctionExpert:
+    """Observation in, action out. The callable's `reset()` is called before each episode if it has one."""
+
+    def __init__(self, function: Callable[[Any], Any], description: str) -> None:
+        self._function, self.description = function, description
+
+    def begin_episode(self, seed: int) -> None:
+        if callable(reset := getattr(self._function, "reset", None)):
+            reset()
+
+    def act(self, observation: Any) -> Any:
+        return self._function(observation)
+
+
+class PredictingExpert:
+    """Anything with Stable-Baselines3's `predict`. Its memory, if it has any, lasts one episode."""
+
+    def __init__(
+        self, model: Any, description: str, stochastic: bool, seed: Callable[[int], object] | None = None
+    ) -> None:
+        self._model, self.description, self._stochastic, self._seed = model, description, stochastic, seed
+        self._state, self._is_first = None, True
+
+    def begin_episode(self, seed: int) -> None:
+        self._state, self._is_first = None, True
+        if self._seed is not None:
+            self._seed(seed)
+
+    def act(self, observation: Any) -> Any:
+        action, self._state = self._model.predict(
+            observation, state=self._state, episode_start=np.array([self._is_first]), deterministic=not self._stochastic
+        )
+        self._is_first = False
+        return action

@@ -1,0 +1,126 @@
+"""Playing an expert in an environment and keeping what happened."""
+
+import copy
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.demos.episode import Ending, Episode
+from gailkit.demos.validation import Validator, fit_episode
+from gailkit.envs.nested import stack
+from gailkit.envs.source import time_limit
+from gailkit.envs.spaces import describe
+from gailkit.errors import GailkitError, warn
+from gailkit.experts.expert import Expert
+from gailkit.experts.progress import Report
+
+STEPS_WITHOUT_TIME_LIMIT = 10_000
+ATTEMPTS_PER_EPISODE = 20
+# Keeps the demonstrations' starts apart from those that training and evaluation draw from the same seed.
+_STREAM = int.from_bytes(b"demo")
+
+
+def with_time_limit(env: gym.Env) -> gym.Env:
+    """A good expert may never end an episode by itself, so every environment gets some limit."""
+    return env if time_limit(env) else gym.wrappers.TimeLimit(env, STEPS_WITHOUT_TIME_LIMIT)
+
+
+def reset_seeds(seed: int, used: Collection[int | None] = ()) -> Iterator[int]:
+    """Seeds for resets that go on from those in `used` and repeat none. Unlike seed + i, no two streams overlap."""
+    seen = set(used)
+    generator = np.random.default_rng([seed, _STREAM])
+    stream = (int(generator.integers(2**32)) for _ in itertools.count())
+    # Seeds before the last one used were tried already, and dropped for their low return.
+    tried = list(itertools.islice(stream, ATTEMPTS_PER_EPISODE * len(used)))
+    start = max((index + 1 for index, candidate in enumerate(tried) if candidate in seen), default=0)
+    for candidate in itertools.chain(tried[start:], stream):
+        if candidate not in seen:
+            seen.add(candidate)
+            yield candidate
+
+
+def record(
+    env: gym.Env, expert: Expert, seeds: Iterator[int], episodes: int, min_return: float | None, report: Report
+) -> Iterator[Episode]:
+    """Yield `episodes` validated episodes as they finish. They are played in turn, so short ones are not favoured."""
+    limited, validator = with_time_limit(env), Validator(env.observation_space, env.action_space)
+    kept: list[float] = []
+    dropped: list[float] = []
+    has_cut = False
+    while len(kept) < episodes:
+        if len(kept) + len(dropped) == ATTEMPTS_PER_EPISODE * episodes:
+            raise GailkitError(
+                f"Only {len(kept)} of {len(kept) + len(dropped)} episodes reached a return of {min_return:g}; the best "
+                f"of the others had {max(dropped):.6g}. Lower --min-return, or use a better expert."
+            )
+        episode, where = play_episode(limited, expert, next(seeds)), f"{expert.description}: episode_{len(kept)}"
+        validator.check(episode, where)
+        if limited is not env and episode.steps == STEPS_WITHOUT_TIME_LIMIT and not has_cut:
+            has_cut = True
+            warn(
+                f"The environment has no time limit, so episodes are cut after {STEPS_WITHOUT_TIME_LIMIT:,} steps. "
+                """Set one with --env-kwargs '{"max_episode_steps": N}'."""
+            )
+        total = episode.total_reward or 0.0
+        is_kept = min_return is None or total >= min_return
+        (kept if is_kept else dropped).append(total)
+        report(len(kept), _note(kept, dropped))
+        if is_kept:
+            yield fit_episode(episode, env.observation_space, env.action_space, where)
+
+
+def _note(kept: list[float], dropped: list[float]) -> str:
+    parts = [f"mean return {np.mean(kept):.6g}" if kept else "", f"{len(dropped)} dropped" if dropped else ""]
+    return ", ".join(filter(None, parts))
+
+
+def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
+    """One whole episode. Values are copied at once, because environments and experts may reuse their arrays."""
+    observation, _ = env.reset(seed=seed)
+    expert.begin_episode(seed)
+    observations, actions = [copy.deepcopy(observation)], []
+    rewards: list[float] = []
+    terminated = truncated = False
+    while not (terminated or truncated):
+        action = _ask(expert, copy.deepcopy(observation), env.action_space, len(rewards))
+        actions.append(np.array(action))
+        observation, reward, terminated, truncated, _ = env.step(action)
+        observations.append(copy.deepcopy(observation))
+        rewards.append(np.asarray(reward, dtype=float).item())
+    ending: Ending = "terminated" if terminated else "truncated"
+    return Episode(len(actions), stack(observations), np.stack(actions), np.array(rewards), ending, seed)
+
+
+def _ask(expert: Expert, observation: Any, space: spaces.Space, step: int) -> Any:
+    try:
+        answer = expert.act(observation)
+    except Exception as error:
+        raise GailkitError(
+            f"The expert {expert.description} failed at step {step}: {type(error).__name__}: {error}. "
+            "Check that it takes one observation of this environment; --debug shows where it failed."
+        ) from error
+    try:
+        return _as_action(answer, space)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise GailkitError(
+            f"The expert {expert.description} gave {answer!r:.80} at step {step}, which is not an action in "
+            f"{describe(space)}. Return one action and nothing else."
+        ) from error
+
+
+def _as_action(answer: Any, space: spaces.Space) -> Any:
+    """The answer in the space's shape and type, clipped to a Box's bounds. Raises ValueError if it has no such form."""
+    values = np.asarray(answer, dtype=float).reshape(space.shape or ())
+    if not np.isfinite(values).all():
+        raise ValueError("not finite")
+    if isinstance(space, spaces.Box):
+        clipped = np.clip(values, space.low, space.high)
+        return np.asarray(clipped if space.dtype.kind == "f" else np.round(clipped), dtype=space.dtype)
+    action = values.astype(space.dtype)
+    if (action != values).any() or not space.contains(action):
+        raise ValueError("outside the space")
+    return int(action) if isinstance(space, spaces.Discrete) else action

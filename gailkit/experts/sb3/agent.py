@@ -1,0 +1,54 @@
+"""A Stable-Baselines3 model together with what it needs in order to act on raw observations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from stable_baselines3 import TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.utils import set_random_seed
+from stable_baselines3.common.vec_env import VecNormalize
+
+from gailkit.errors import warn
+from gailkit.experts.expert import Expert, PredictingExpert
+from gailkit.experts.sb3.translation import Translation
+
+
+@dataclass(frozen=True)
+class Agent:
+    model: BaseAlgorithm
+    statistics: VecNormalize | None = None
+    translation: Translation | None = None
+
+    def predict(self, observation: Any, **options: Any) -> tuple[Any, Any]:
+        if self.translation is not None:
+            observation = self.translation.observation(observation)
+        if self.statistics is not None:
+            observation = self.statistics.normalize_obs(observation)
+        action, state = self.model.predict(observation, **options)
+        return (action if self.translation is None else self.translation.action(action)), state
+
+    def as_expert(self, description: str, stochastic: bool) -> Expert:
+        if stochastic and isinstance(self.model, TD3):
+            warn("--stochastic has no effect: TD3 and DDPG policies are deterministic.")
+        return PredictingExpert(self, description, stochastic, self._seed if stochastic else None)
+
+    def _seed(self, seed: int) -> None:
+        # The library samples from the global generators, and state-dependent exploration from noise drawn beforehand.
+        set_random_seed(seed)
+        self.model.action_space.seed(seed)
+        if self.model.use_sde:
+            self.model.policy.reset_noise()  # type: ignore[operator]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Networks this small run fastest on one thread, and then give the same result on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

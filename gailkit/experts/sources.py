@@ -1,0 +1,133 @@
+"""From what the user gave as an expert to something that acts. torch is imported only for experts that need it."""
+
+import importlib.util
+import operator
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from gailkit.envs.source import import_user_module
+from gailkit.envs.spaces import describe
+from gailkit.errors import GailkitError, suggest, warn
+from gailkit.experts.expert import Expert, FunctionExpert, PredictingExpert
+
+_KINDS = "'train', a Stable-Baselines3 .zip, a gailkit run folder, module:name or file.py:name"
+
+
+@dataclass(frozen=True)
+class ExpertOptions:
+    stochastic: bool = False
+    algorithm: str | None = None
+    vec_normalize: str | Path | None = None
+
+
+def is_run(spec: object) -> bool:
+    return isinstance(spec, str | Path) and spec not in ("train", "") and Path(spec).is_dir()
+
+
+def load_expert(spec: Any, env: gym.Env, options: ExpertOptions) -> Expert:
+    """An expert that exists already: a path, a name to import, or a Python object."""
+    if not isinstance(spec, str | Path):
+        return _from_object(spec, getattr(spec, "__name__", type(spec).__name__), env, options)
+    path = Path(spec)
+    if is_run(spec):
+        from gailkit.runs.loading import load_policy
+
+        return _from_object(load_policy(path), str(spec), env, options)
+    # Stable-Baselines3 adds the suffix on saving, so people name models without it.
+    if zipped := next((file for file in (path, Path(f"{path}.zip")) if file.is_file()), None):
+        if zipped.suffix == ".py":
+            raise GailkitError(f"Say which callable in {spec} is the expert: --expert {spec}:NAME.")
+        from gailkit.experts.sb3.loading import load_agent
+
+        return _from_agent(load_agent(zipped, options.algorithm, options.vec_normalize), zipped.name, env, options)
+    home, _, name = str(spec).rpartition(":")
+    if not home or not all(part.isidentifier() for part in name.split(".")) or name.endswith(".zip"):
+        raise GailkitError(f"Cannot find the expert '{spec}'. Give --expert one of: {_KINDS}.")
+    return _from_object(_import_object(home, name), str(spec), env, options)
+
+
+def _from_object(target: Any, description: str, env: gym.Env, options: ExpertOptions) -> Expert:
+    if isinstance(target, type):
+        target = _instantiate(target, description)
+    if options.algorithm is not None:
+        raise GailkitError(f"--expert-algo does not apply to {description}. Leave it out, or use --expert train.")
+    if hasattr(target, "get_vec_normalize_env"):
+        from gailkit.experts.sb3.loading import with_statistics
+
+        return _from_agent(with_statistics(target, options.vec_normalize), description, env, options)
+    if options.vec_normalize is not None:
+        raise GailkitError(f"--vec-normalize is for Stable-Baselines3 models, not {description}. Leave it out.")
+    if hasattr(target, "predict"):
+        theirs = getattr(target, "observation_space", None), getattr(target, "action_space", None)
+        _check_spaces(description, *theirs, env)
+        seed = getattr(target, "seed", None)
+        return PredictingExpert(target, description, options.stochastic, seed if callable(seed) else None)
+    if not callable(target):
+        raise GailkitError(
+            f"The expert {description} is a {type(target).__name__}, which cannot be called. "
+            "Give a function from an observation to an action."
+        )
+    if options.stochastic:
+        warn(f"--stochastic has no effect: {description} chooses its own actions.")
+    return FunctionExpert(target, description)
+
+
+def _from_agent(agent: Any, description: str, env: gym.Env, options: ExpertOptions) -> Expert:
+    from gailkit.experts.sb3.loading import as_environment_gives
+
+    observation_space = as_environment_gives(agent.model.observation_space, env.observation_space)
+    _check_spaces(description, observation_space, agent.model.action_space, env)
+    return agent.as_expert(description, options.stochastic)
+
+
+def _check_spaces(description: str, observations: object, actions: object, env: gym.Env) -> None:
+    pairs = ("observation", observations, env.observation_space), ("action", actions, env.action_space)
+    for kind, theirs, ours in pairs:
+        if isinstance(theirs, spaces.Space) and describe(theirs) != describe(ours):
+            raise GailkitError(
+                f"The expert {description} has the {kind} space {describe(theirs)}, but "
+                f"{env.spec.id if env.spec else 'the environment'} has {describe(ours)}. "
+                "Pass the --env that it was trained in."
+            )
+
+
+def _instantiate(expert_class: type, description: str) -> Any:
+    try:
+        return expert_class()
+    except Exception as error:
+        raise GailkitError(
+            f"Cannot build the expert {description} with no arguments: {type(error).__name__}: {error}. "
+            "Name an instance of it instead."
+        ) from error
+
+
+def _import_object(home: str, name: str) -> Any:
+    module = _import_file(Path(home)) if home.endswith(".py") else import_user_module(home)
+    try:
+        return operator.attrgetter(name)(module)
+    except AttributeError as error:
+        public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise GailkitError(f"{home} has no '{name}'. {suggest(name, public) if public else 'Define it.'}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise GailkitError(f"{path} does not exist. Check the path in --expert.")
+    spec = importlib.util.spec_from_file_location(f"_gailkit_expert_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    # As when it is run as a script, the file may import its neighbours. Dataclasses look their module up by name.
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise GailkitError(f"Cannot run {path}: {type(error).__name__}: {error}. Mend it and try again.") from error
+    return module
