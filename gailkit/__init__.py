@@ -15,6 +15,9 @@ _HOMES = {
     "inspect_demos": "demos.inspection",
     "load_demos": "demos.store",
     "save_demos": "demos.store",
+    "train": "training.api",
+    "evaluate": "evaluation.scores",
+    "load_policy": "runs.loading",
 }
 __all__ = [
     "Demos",
@@ -22,9 +25,12 @@ __all__ = [
     "GailkitError",
     "GailkitWarning",
     "collect_demos",
+    "evaluate",
     "inspect_demos",
     "load_demos",
+    "load_policy",
     "save_demos",
+    "train",
 ]
 
 if TYPE_CHECKING:
@@ -32,7 +38,10 @@ if TYPE_CHECKING:
     from gailkit.demos.inspection import inspect_demos
     from gailkit.demos.store import load_demos, save_demos
     from gailkit.errors import GailkitError, GailkitWarning
+    from gailkit.evaluation.scores import evaluate
     from gailkit.experts.collection import collect_demos
+    from gailkit.runs.loading import load_policy
+    from gailkit.training.api import train
 
 
 def __getattr__(name: str) -> Any:

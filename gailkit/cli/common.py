@@ -1,10 +1,14 @@
 """What every command shares: error handling, output, and the environment's flags."""
 
+import ctypes
 import json
 import os
 import shlex
 import subprocess
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import click
@@ -40,6 +44,22 @@ class Command(click.Command):
                 raise click.ClickException(
                     f"{type(error).__name__}: {error}. Run again with --debug to see where it arose."
                 ) from error
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send what users' environments print, from Python or from C, to standard error, so that JSON stays alone."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def print_json(document: dict[str, Any]) -> None:

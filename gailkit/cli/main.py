@@ -4,7 +4,9 @@ import click
 
 from gailkit import __version__
 from gailkit.cli.collect_demos import collect_demos
+from gailkit.cli.evaluate import evaluate_command
 from gailkit.cli.inspect_demos import inspect_demos
+from gailkit.cli.train import train_command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -16,3 +18,5 @@ def main(debug: bool) -> None:
 
 main.add_command(collect_demos)
 main.add_command(inspect_demos)
+main.add_command(train_command)
+main.add_command(evaluate_command)

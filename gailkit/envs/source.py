@@ -55,6 +55,15 @@ class EnvSource:
             )
         return cls(spec.id, spec, dict(kwargs or {}))
 
+    @classmethod
+    def choose(
+        cls, env: EnvLike | None, kwargs: Mapping[str, Any] | None, stored_id: str | None, stored_kwargs: dict[str, Any]
+    ) -> "EnvSource":
+        """The user's environment, or else the one that a file names. The file's arguments go with its own id."""
+        source = cls.from_stored(stored_id or "") if env is None else cls.from_user(env)
+        is_stored_one = env is None or (source.id is not None and source.id == (stored_id or "").rpartition(":")[2])
+        return cls(source.id, source.recipe, {**(stored_kwargs if is_stored_one else {}), **(kwargs or {})})
+
     @property
     def name(self) -> str:
         return self.id or "the environment"

@@ -1,1 +1,16 @@
-"""Policy optimizers, and the critic that they share."""
+"""Policy optimizers, and the critic that they share. The name of an optimizer is the value of `--optimizer`."""
+
+from gailkit.optimizers.a2c import A2C
+from gailkit.optimizers.base import Optimizer
+from gailkit.optimizers.ppo import PPO
+from gailkit.optimizers.trpo import TRPO
+from gailkit.plugins import Registry
+
+OPTIMIZERS: Registry[type[Optimizer]] = Registry(
+    "optimizer", "gailkit.optimizers", {"trpo": TRPO, "ppo": PPO, "a2c": A2C}
+)
+
+
+def register_optimizer(name: str, optimizer: type[Optimizer]) -> None:
+    """Make `optimizer=name` build this optimizer."""
+    OPTIMIZERS.register(name, optimizer)

@@ -55,6 +55,16 @@ class Policy(nn.Module):
         return self.input_layer.weight.device
 
     @property
+    def window(self) -> int:
+        """Steps that a gradient flows back through. Without memory, every step is a window of its own."""
+        return self.settings.window if self.core.state_size else 1
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """The array on the policy's device, with real numbers in its precision."""
+        dtype = self.input_layer.weight.dtype if array.dtype.kind == "f" else None
+        return torch.as_tensor(array, dtype=dtype, device=self.device)
+
+    @property
     def is_built_in(self) -> bool:
         """Whether it has only the layers that the NumPy actor and the fast Fisher product know."""
         return type(self.core) in _BUILT_IN_CORES and not list(self.encoder.parameters())

@@ -60,7 +60,9 @@ def read_policy(path: Path) -> Policy:
     content = read_checkpoint(path)
     try:
         packed = content["policy"]
-        observation_space, action_space = (space_from_json(packed[f"{kind}_space"]) for kind in ("observation", "action"))
+        observation_space, action_space = (
+            space_from_json(packed[f"{kind}_space"]) for kind in ("observation", "action")
+        )
         # Building a network draws initial weights, which must not disturb the caller's random stream.
         with torch.random.fork_rng(devices=[]):
             policy = Policy(observation_space, action_space, PolicySettings(**packed["settings"]))

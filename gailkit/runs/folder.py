@@ -62,7 +62,9 @@ class RunFolder:
             if not self.record_path.is_file():
                 raise GailkitError(f"{self.path} exists and is not a gailkit run. Choose another --out.")
             if not force:
-                raise GailkitError(f"{self.path} already holds a run. Choose another --out, or pass --force to replace it.")
+                raise GailkitError(
+                    f"{self.path} already holds a run. Choose another --out, or pass --force to replace it."
+                )
         check_parent(self.record_path)
 
     def start(self, settings: Settings, record: RunRecord) -> None:

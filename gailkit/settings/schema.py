@@ -49,6 +49,8 @@ class DemoSettings(Section):
     """Use every Kth transition, from a seeded offset per episode."""
     unknown_ends: Literal["auto", "terminated", "truncated"] = "auto"
     """How to read episodes that do not say why they ended."""
+    other_env: bool = False
+    """Accept demos that were recorded in another task with the same spaces."""
 
 
 class PolicySettings(Section):

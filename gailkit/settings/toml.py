@@ -78,7 +78,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         if len(content) > _LARGEST_FILE:
             raise GailkitError(f"{path} is larger than 1 MB, so it is no settings file. Check the path.")
         wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(
+            content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        )
     except OSError as error:
         raise GailkitError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:

@@ -1,0 +1,97 @@
+"""`gailkit train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option, messages
+from gailkit.errors import GailkitError
+
+_SETTING_OF_FLAG = {
+    "env_kwargs": "env.kwargs",
+    "policy": "policy.core",
+    "optimizer": "run.optimizer",
+    "algo": "run.algo",
+    "steps": "run.steps",
+    "seed": "run.seed",
+    "max_episodes": "demos.max_episodes",
+    "subsample": "demos.subsample",
+    "keep_obs": "policy.keep_obs",
+    "workers": "rollout.workers",
+    "device": "run.device",
+}
+_COUNT = click.IntRange(min=1)
+
+
+@click.command("train", cls=Command)
+@click.option(
+    "--demos", metavar="FILE", multiple=True, help="Demonstrations; repeatable. Default: the one file in demos/."
+)
+@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: the demos' own.")
+@env_kwargs_option
+@click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
+@click.option("--optimizer", metavar="trpo|ppo|a2c", help="Default: trpo.")
+@click.option("--algo", type=click.Choice(["gail", "bc"]), help="Default: gail. bc is cloning alone.")
+@click.option("--steps", type=_COUNT, help="Environment steps to learn from. Default: by the action space.")
+@click.option("--seed", type=click.IntRange(min=0), help="Default: 0.")
+@click.option("--out", metavar="RUN", help="Default: a new folder under runs/.")
+@click.option("--force", is_flag=True, help="Replace the run at --out.")
+@click.option("--max-episodes", type=_COUNT, help="Use only the first N episodes.")
+@click.option("--subsample", type=_COUNT, help="Use only every Kth transition.")
+@click.option("--keep-obs", metavar="PARTS", help="See only these parts of the observation: 0:5 or 0,2 or key,key.")
+@click.option("--no-bc", is_flag=True, help="No cloning start and no cloning term: GAIL alone.")
+@click.option(
+    "--workers", type=click.IntRange(min=0), help="Processes that step environments. Default: by cores and cost."
+)
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Default: auto, which takes a GPU for images."
+)
+@click.option("--config", metavar="FILE.toml", help="Settings, such as a run's config.toml.")
+@click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any setting; repeatable.")
+def train_command(
+    demos: tuple[str, ...],
+    env: str | None,
+    out: str | None,
+    force: bool,
+    no_bc: bool,
+    config: str | None,
+    assignments: tuple[str, ...],
+    **flags: Any,
+) -> None:
+    """Train a policy to imitate demonstrations."""
+    from gailkit.cli.training_display import TrainingDisplay
+    from gailkit.settings.toml import parse_assignment
+    from gailkit.training.api import choose_folder, gather_settings, plan, run_task
+
+    named = {_SETTING_OF_FLAG[flag]: value for flag, value in flags.items()} | {
+        "cloning.enabled": False if no_bc else None
+    }
+    settings = gather_settings(config, dict(map(parse_assignment, assignments)), named)
+    task = plan(demos or settings.demos.files or [_default_demos(env or settings.env.id)], env, settings)
+    folder = choose_folder(out, force, task)
+    with TrainingDisplay(task, messages) as display:
+        run_task(task, folder, display.update)
+    click.echo(f"Wrote {folder.path}")
+    click.echo(f"Next: {command_line('evaluate', folder.path, *env_flag(env))}")
+
+
+def _default_demos(env: str | None) -> Path:
+    """The file that `collect-demos` wrote by default."""
+    from gailkit.demos.store import default_path
+
+    found = sorted(Path("demos").glob("*.h5"))
+    if env is not None:
+        found = [path for path in found if path == default_path(env.rpartition(":")[2])]
+    elif len(found) > 1:
+        found = [path for path in found if path.stem == "CartPole-v1"] or found
+    if not found:
+        collect = command_line("collect-demos", *(["--env", env] if env else []))
+        raise GailkitError(
+            f"There are no demonstrations in demos/. Pass --demos FILE, or record some with `{collect}`."
+        )
+    if len(found) > 1:
+        raise GailkitError(
+            f"demos/ holds several files ({', '.join(path.name for path in found)}). Choose with --demos."
+        )
+    return found[0]

@@ -1,0 +1,18 @@
+"""The value of an episode's end.
+
+GAIL's reward is positive, so on its own it pays a policy for staying alive, whether or not the expert does. The cure
+is to let a termination lead to an absorbing state that earns a reward like any other (Kostrikov and others, 2019).
+That reward is multiplied by 1 / (1 - gamma), so a learned one with a small error makes dying outbid walking. But the
+best logit of a single state is known: it is the log ratio of how often the two sides reach it.
+"""
+
+import math
+
+_HIGHEST_LOGIT = 2.0
+
+
+def ending_logit(expert_rate: float, policy_rate: float) -> float:
+    """log(expert's terminations per step / policy's), at most 2, and -inf when the expert never terminates."""
+    if expert_rate == 0:
+        return -math.inf
+    return min(math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT

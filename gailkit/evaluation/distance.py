@@ -1,0 +1,76 @@
+"""How far a policy's behaviour is from the demos', without any reward."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from gailkit.demos.selection import DemoSteps, Endings
+from gailkit.envs.actions import ActionLayout, ContinuousActions
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.maths.moments import center_and_scale
+from gailkit.rollout.episodes import Played
+
+POINTS = 768
+_MOST_PIXELS = 2048
+_CLIP = 5.0
+_ENDING_COST = 2.0
+
+
+def transport_cost(left: np.ndarray, right: np.ndarray) -> float:
+    """Wasserstein-1 between two sets of points [N, D]: the mean distance within the best pairing."""
+    costs = cdist(left, right)
+    return float(costs[linear_sum_assignment(costs)].mean())
+
+
+def ended_share(endings: Endings, horizon: int) -> float:
+    """The share of time spent after a termination, when each terminated episode is continued to the horizon."""
+    after = (np.maximum(horizon - endings.lengths, 0) * endings.terminated).sum()
+    return float(after / (after + np.minimum(endings.lengths, horizon).sum()))
+
+
+class DemoDistance:
+    """Optimal transport between state-action pairs, in which an episode's end is a state too.
+
+        distance = (1 - d) W + 2 d
+
+    W is the Wasserstein-1 distance between the pairs visited, in units of the mean distance between two demonstrated
+    pairs. d is the difference between the shares of time that the two sides spend after a termination.
+    """
+
+    def __init__(
+        self, demos: DemoSteps, endings: Endings, observations: ObservationLayout, actions: ActionLayout, horizon: int
+    ) -> None:
+        self.actions, self.horizon, self.ended_share = actions, horizon, ended_share(endings, horizon)
+        chosen = demos[_spread(np.flatnonzero(demos.chosen))]
+        points = self._points(chosen.observations, chosen.samples)
+        self.center, scale = center_and_scale(points)
+        measured = np.zeros(points.shape[1], bool)
+        measured[: observations.vector_size] = observations.continuous
+        measured[-actions.feature_size :] = isinstance(actions, ContinuousActions)
+        self.scale = np.where(measured, scale, 1.0)
+        self.points = self._standardized(points)
+        self.unit = float(cdist(self.points[::4], self.points[1::4]).mean()) or 1.0
+
+    def __call__(self, episodes: list[Played]) -> float:
+        observations = Observations.join(np.stack, [row for episode in episodes for row in episode.observations])
+        samples = np.stack([row for episode in episodes for row in episode.samples])
+        rows = _spread(np.arange(len(samples)))
+        visited = self._standardized(self._points(observations[rows], samples[rows]))
+        endings = Endings(*(np.array([getattr(each, name) for each in episodes]) for name in ("length", "terminated")))
+        mismatch = abs(ended_share(endings, self.horizon) - self.ended_share)
+        return (1 - mismatch) * transport_cost(self.points, visited) / self.unit + _ENDING_COST * mismatch
+
+    def _points(self, observations: Observations[np.ndarray], samples: np.ndarray) -> np.ndarray:
+        # Averaging runs of neighbouring pixels keeps large images affordable.
+        count = observations.pixels.shape[1]
+        starts = np.arange(0, count, count // _MOST_PIXELS + 1)
+        pixels = np.add.reduceat(observations.pixels, starts, axis=1, dtype=np.float32) / np.diff([*starts, count])
+        return np.concatenate([observations.vector, pixels / 255, self.actions.features(samples)], axis=1)
+
+    def _standardized(self, points: np.ndarray) -> np.ndarray:
+        return np.clip((points - self.center) / self.scale, -_CLIP, _CLIP)
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    """`POINTS` of the rows, evenly spaced; each several times where there are fewer."""
+    return rows[np.arange(POINTS) * len(rows) // POINTS]

@@ -1,0 +1,39 @@
+"""The interface of a policy optimizer."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gailkit.optimizers.batch import Batch
+from gailkit.policies.policy import Policy
+from gailkit.settings.schema import Settings
+
+ExtraLoss: TypeAlias = Callable[[], Tensor | float]
+"""A further loss of the policy's present weights, such as the cloning term."""
+
+
+class Optimizer:
+    """Subclass this and write `update`. An optimizer knows no demos, discriminator or environment."""
+
+    def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
+        self.policy, self.settings, self.generator = policy, settings, generator
+
+    def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
+        """Make advantageous samples more likely while lowering `extra_loss()`, and return metrics.
+
+        `step_scale` falls from 1 over the run; steps should shrink with it.
+        """
+        raise NotImplementedError
+
+
+def descend(adam: torch.optim.Optimizer, loss: Tensor, learning_rate: float, max_grad_norm: float) -> None:
+    """One clipped gradient step."""
+    (group,) = adam.param_groups
+    group["lr"] = learning_rate
+    adam.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(group["params"], max_grad_norm, foreach=True)
+    adam.step()

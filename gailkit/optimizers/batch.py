@@ -1,0 +1,74 @@
+"""A rollout as an optimizer sees it: tensors on the policy's device, with advantages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gailkit.envs.observations import Observations
+from gailkit.policies.distributions import Distribution
+from gailkit.policies.policy import Policy
+from gailkit.rollout.rollout import Rollout
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Every field is [T, B, ...]: B sequences of T steps."""
+
+    observations: Observations[Tensor]
+    first: Tensor
+    states: Tensor
+    """The policy's state before each step, as it was when acting."""
+    samples: Tensor
+    advantages: Tensor
+    """Standardised over the rollout."""
+    old_outputs: Tensor
+    """The action distribution before the update."""
+    old_log_probs: Tensor
+
+    @staticmethod
+    def from_rollout(rollout: Rollout, advantages: np.ndarray, policy: Policy) -> "Batch":
+        tensor = policy.tensor
+        observations, first = rollout.observations.map(tensor), tensor(rollout.first)
+        states, samples = tensor(rollout.states[:-1]), tensor(rollout.samples)
+        standardized = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        with torch.no_grad():
+            old, _ = policy(observations, first, states[0])
+        return Batch(observations, first, states, samples, tensor(standardized), old.outputs, old.log_prob(samples))
+
+    @property
+    def sequences(self) -> int:
+        return self.first.shape[1]
+
+    def distribution(self, policy: Policy) -> Distribution:
+        """The policy's present action distribution [T, B], unrolled from each sequence's stored state."""
+        return policy(self.observations, self.first, self.states[0])[0]
+
+    def ratios(self, distribution: Distribution) -> Tensor:
+        """pi(a | s) / pi_old(a | s) [T, B]."""
+        return torch.exp(distribution.log_prob(self.samples) - self.old_log_probs)
+
+    def windows(self, length: int) -> "Batch":
+        """Cut into sequences of `length` steps. They start from stored states, so they need no padding.
+
+        Steps past the last whole window are left out.
+        """
+        length = min(length, len(self.first))
+        count = len(self.first) // length
+        return self._map(
+            lambda field: field[: count * length].unflatten(0, (count, length)).transpose(0, 1).flatten(1, 2)
+        )
+
+    def take(self, sequences: np.ndarray) -> "Batch":
+        index = torch.as_tensor(sequences, device=self.first.device)
+        return self._map(lambda field: field.index_select(1, index))
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        fields: dict[str, Any] = {
+            name: field.map(function) if isinstance(field, Observations) else function(field)
+            for name, field in vars(self).items()
+        }
+        return Batch(**fields)

@@ -1,0 +1,88 @@
+"""Products with the Fisher matrix F, the Hessian of the mean KL divergence at the present weights.
+
+There are two routes, which test each other. Neither differentiates a fused recurrent kernel twice.
+Vectors are flat, in the order of `policy.parameters()`.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from gailkit.optimizers.batch import Batch
+from gailkit.policies.cores.base import twice_differentiable
+from gailkit.policies.cores.gated import GatedCore, GateWeights
+from gailkit.policies.policy import Policy
+
+
+def flat_gradient(
+    output: Tensor, parameters: list[nn.Parameter], weights: Tensor | None = None, create_graph: bool = False
+) -> Tensor:
+    """The gradient of sum(weights * output). A parameter that has no effect, or is frozen, gets zeros."""
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    found = iter(
+        torch.autograd.grad(
+            output, trainable, weights, retain_graph=True, create_graph=create_graph, materialize_grads=True
+        )
+    )
+    return torch.cat([(next(found) if each.requires_grad else torch.zeros_like(each)).ravel() for each in parameters])
+
+
+def unflatten(vector: Tensor, parameters: list[nn.Parameter]) -> list[Tensor]:
+    pieces = vector.split([parameter.numel() for parameter in parameters])
+    return [piece.view(parameter.shape) for piece, parameter in zip(pieces, parameters, strict=True)]
+
+
+class GeneralFisher:
+    """F v = d/dw (dKL/dw . v): a double backward through plain operations. It serves any core or encoder."""
+
+    def __init__(self, policy: Policy, batch: Batch) -> None:
+        self.parameters = list(policy.parameters())
+        with twice_differentiable():
+            distribution = batch.distribution(policy)
+            kl = distribution.kl_from(distribution.outputs.detach()).mean()
+            self.kl_gradient = flat_gradient(kl, self.parameters, create_graph=True)
+
+    def __call__(self, vector: Tensor) -> Tensor:
+        return flat_gradient(self.kl_gradient, self.parameters, vector)
+
+
+class FastFisher:
+    """F v = J^T M J v / N, with no second derivative at all.
+
+    J is the Jacobian of the policy's outputs and M is the action distribution's own Fisher matrix. The policy runs
+    once. Each product then pushes v forward through the layers' slopes, and pulls M J v back with autograd.
+    """
+
+    def __init__(self, policy: Policy, batch: Batch) -> None:
+        self.policy, self.parameters, self.steps = policy, list(policy.parameters()), batch.first.numel()
+        self.features = policy.encoder(batch.observations)
+        inputs = torch.tanh(policy.input_layer(self.features))
+        self.scan, states = None, batch.states
+        if isinstance(policy.core, GatedCore):
+            states, self.scan = policy.core.scan(inputs, batch.first, batch.states[0])
+        self.joined = policy.beside_memory(inputs, states)
+        self.hidden = torch.tanh(policy.hidden_layer(self.joined))
+        self.distribution = policy.head(self.hidden)
+        self.input_slope, self.hidden_slope = 1 - inputs.detach().square(), 1 - self.hidden.detach().square()
+
+    def __call__(self, vector: Tensor) -> Tensor:
+        with torch.no_grad():
+            weighted = self.distribution.fisher_product(self._push(vector)) / self.steps
+        return flat_gradient(self.distribution.outputs, self.parameters, weighted)
+
+    def _push(self, vector: Tensor) -> Tensor:
+        """J v: how the outputs change when the weights change by v."""
+        policy, change = self.policy, dict(zip(self.parameters, unflatten(vector, self.parameters), strict=True))
+
+        def through(layer: nn.Linear, inputs: Tensor, input_change: Tensor | None) -> Tensor:
+            """d(W x + b) = dW x + db + W dx."""
+            result = nn.functional.linear(inputs, change[layer.weight], change[layer.bias])
+            if input_change is not None:
+                result.flatten(0, 1).addmm_(input_change.flatten(0, 1), layer.weight.T)
+            return result
+
+        joined = inputs = through(policy.input_layer, self.features, None).mul_(self.input_slope)
+        if self.scan is not None:
+            core_change = GateWeights(*(change[weight] for weight in policy.core.parameters()))
+            joined = policy.beside_memory(inputs, self.scan.push(inputs, core_change))
+        hidden = through(policy.hidden_layer, self.joined, joined).mul_(self.hidden_slope)
+        return policy.head.scaled(through(policy.head.linear, self.hidden, hidden), change[policy.head.constants])

@@ -1,0 +1,44 @@
+"""Proximal policy optimization (Schulman and others, 2017)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gailkit.optimizers.base import ExtraLoss, Optimizer, descend
+from gailkit.optimizers.batch import Batch
+from gailkit.policies.networks import adam
+from gailkit.policies.policy import Policy
+from gailkit.settings.schema import Settings
+
+
+def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """mean(min(r A, clip(r, 1 - c, 1 + c) A)), to be maximised."""
+    return torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
+
+
+class PPO(Optimizer):
+    def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
+        super().__init__(policy, settings, generator)
+        self.adam = adam(policy, settings.ppo.learning_rate)
+
+    def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
+        settings, steps, kl = self.settings.ppo, 0, 0.0
+        for minibatch in self._minibatches(batch.windows(self.policy.window)):
+            distribution = minibatch.distribution(self.policy)
+            with torch.no_grad():
+                kl = distribution.kl_from(minibatch.old_outputs).mean().item()
+            if not kl <= settings.max_kl:
+                break
+            surrogate = clipped_surrogate(minibatch.ratios(distribution), minibatch.advantages, settings.clip)
+            descend(self.adam, -surrogate + extra_loss(), settings.learning_rate * step_scale, settings.max_grad_norm)
+            steps += 1
+        return {"kl": kl, "gradient_steps": steps}
+
+    def _minibatches(self, windows: Batch) -> Iterator[Batch]:
+        count = round(windows.first.numel() / self.settings.ppo.batch_size)
+        for _ in range(self.settings.ppo.epochs):
+            order = self.generator.permutation(windows.sequences)
+            for sequences in np.array_split(order, min(max(count, 1), windows.sequences)):
+                yield windows.take(sequences)

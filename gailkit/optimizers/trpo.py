@@ -1,0 +1,73 @@
+"""Trust region policy optimization (Schulman and others, 2015), in the paper's order:
+gradient, solve, scale, backtrack, restore.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gailkit.maths.conjugate_gradient import conjugate_gradient
+from gailkit.optimizers.base import ExtraLoss, Optimizer
+from gailkit.optimizers.batch import Batch
+from gailkit.optimizers.fisher import FastFisher, GeneralFisher, flat_gradient, unflatten
+from gailkit.policies.distributions import Distribution
+
+_BACKTRACK_RATIO = 0.7
+
+
+class TRPO(Optimizer):
+    def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
+        """Maximise  mean(r A) - extra loss  subject to  mean KL(old || new) <= max_kl.
+
+        With gradient g and Fisher matrix F, the step is  x sqrt(2 max_kl / x^T F x),  where F x = g.
+        """
+        max_kl = self.settings.trpo.max_kl * step_scale**2
+        windows = batch.windows(self.policy.window)
+        extra = extra_loss()
+        objective = _surrogate(windows, windows.distribution(self.policy)) - extra
+        gradient = flat_gradient(objective, list(self.policy.parameters()))
+        direction, curvature = self._solve(gradient, windows)
+        if not 0 < curvature < math.inf:
+            return {"kl": 0.0, "step_fraction": 0.0}
+        # Before the step every ratio is 1.
+        start = (batch.advantages.mean() - extra).item()
+        return self._line_search(direction * math.sqrt(2 * max_kl / curvature), batch, extra_loss, start, max_kl)
+
+    def _solve(self, gradient: Tensor, windows: Batch) -> tuple[Tensor, float]:
+        settings = self.settings.trpo
+        count = math.ceil(settings.fisher_fraction * windows.sequences)
+        subset = windows.take(self.generator.permutation(windows.sequences)[:count])
+        route = FastFisher if settings.fisher == "auto" and self.policy.is_built_in else GeneralFisher
+        fisher = route(self.policy, subset)
+        return conjugate_gradient(
+            lambda vector: fisher(vector) + settings.damping * vector, gradient, settings.cg_steps
+        )
+
+    @torch.no_grad()
+    def _line_search(
+        self, full_step: Tensor, batch: Batch, extra_loss: ExtraLoss, start: float, max_kl: float
+    ) -> dict[str, float]:
+        """Take the longest step that gains and stays in the trust region, or else none.
+
+        It judges the whole unroll. Windows start from the old weights' states, so their KL reads low.
+        """
+        old_weights = torch.cat([parameter.ravel() for parameter in self.policy.parameters()])
+        for attempt in range(self.settings.trpo.backtracks):
+            fraction = _BACKTRACK_RATIO**attempt
+            self._assign(old_weights + fraction * full_step)
+            distribution = batch.distribution(self.policy)
+            kl = distribution.kl_from(batch.old_outputs).mean().item()
+            if kl <= max_kl and start < (_surrogate(batch, distribution) - extra_loss()).item() < math.inf:
+                return {"kl": kl, "step_fraction": fraction}
+        self._assign(old_weights)
+        return {"kl": 0.0, "step_fraction": 0.0}
+
+    def _assign(self, weights: Tensor) -> None:
+        parameters = list(self.policy.parameters())
+        for parameter, value in zip(parameters, unflatten(weights, parameters), strict=True):
+            parameter.copy_(value)
+
+
+def _surrogate(batch: Batch, distribution: Distribution) -> Tensor:
+    return (batch.ratios(distribution) * batch.advantages).mean()

@@ -1,0 +1,56 @@
+"""Calls into an environment, with errors that say what the environment did."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gailkit.envs.nested import stack
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.errors import GailkitError
+
+
+def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
+    try:
+        raw = [observation for observation, _ in (env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True))]
+    except Exception as error:
+        raise _failure("reset", error) from error
+    return _encode(raw, layout, "reset")
+
+
+def step(
+    envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
+) -> tuple[Observations[np.ndarray], Sequence[Any], Sequence[bool], Sequence[bool]]:
+    """One step of each environment: observations, rewards, terminated, truncated. Nothing resets by itself."""
+    # Environments use a Discrete action as an index or a key, where a Python int is safest.
+    each = actions.tolist() if isinstance(envs[0].action_space, gym.spaces.Discrete) else actions
+    try:
+        results = [env.step(action) for env, action in zip(envs, each, strict=True)]
+        raw, rewards, terminated, truncated, _ = zip(*results, strict=True)
+    except Exception as error:
+        raise _failure("step", error) from error
+    return _encode(raw, layout, "step"), rewards, terminated, truncated
+
+
+def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Observations[np.ndarray]:
+    try:
+        encoded = layout.encode(stack(raw))
+    except (ValueError, KeyError, IndexError, TypeError) as error:
+        raise GailkitError(
+            f"The environment's {method}() gave an observation that does not fit {layout.space} ({error}). "
+            "Check it with gymnasium.utils.env_checker.check_env."
+        ) from error
+    if not np.isfinite(encoded.vector).all():
+        entry = int(np.argwhere(~np.isfinite(encoded.vector))[0, 1])
+        raise GailkitError(
+            f"The environment's {method}() gave NaN or infinity in entry {entry} of its observation. "
+            "Mend the simulator, or end the episode before it diverges."
+        )
+    return encoded
+
+
+def _failure(method: str, error: Exception) -> GailkitError:
+    return GailkitError(
+        f"The environment raised an error in {method}(): {type(error).__name__}: {error}. --debug shows where."
+    )

@@ -1,0 +1,65 @@
+"""Behaviour cloning: the policy's start, and a term in its loss afterwards."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gailkit.demos.selection import DemoSteps
+from gailkit.optimizers.base import ExtraLoss, descend
+from gailkit.policies.networks import adam
+from gailkit.policies.policy import Policy
+from gailkit.settings.schema import CloningSettings
+
+_MAX_GRAD_NORM = 1.0
+
+
+class Cloning:
+    """The demos as W windows of L steps; L is 1 for an MLP.
+
+    A window starts from the state in which the one before it last ended. That state may be a few updates old, but it
+    costs nothing, where unrolling whole episodes would cost more than the rest of an update.
+    """
+
+    def __init__(
+        self, policy: Policy, demos: DemoSteps, settings: CloningSettings, generator: np.random.Generator
+    ) -> None:
+        self.policy, self.settings, self.generator = policy, settings, generator
+        length = min(policy.window, len(demos))
+        count = -(-len(demos) // length)
+        # The last window wraps round to the first episode's start, so none needs padding.
+        self.windows = demos[np.arange(count * length).reshape(count, length).T % len(demos)]
+        self.states = torch.zeros(count, policy.core.state_size, device=policy.device)
+
+    def pretrain(self) -> dict[str, float]:
+        optimizer, steps, loss = (
+            adam(self.policy, self.settings.learning_rate),
+            self.settings.steps * self.settings.enabled,
+            None,
+        )
+        for step in range(steps):
+            loss = self._loss(self._draw())
+            descend(optimizer, loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)), _MAX_GRAD_NORM)
+        return {} if loss is None else {"cloning_loss": loss.item()}
+
+    def term(self, progress: float) -> ExtraLoss:
+        """The weighted loss on one draw of windows. It stays the same function throughout an update."""
+        weight = self.settings.weight * 0.5 ** (progress / self.settings.half_life)
+        if not (weight and self.settings.enabled):
+            return lambda: 0.0
+        draw = self._draw()
+        return lambda: weight * self._loss(draw)
+
+    def _draw(self) -> tuple[np.ndarray, Tensor]:
+        length, count = self.windows.first.shape
+        columns = self.generator.choice(count, min(count, max(1, self.settings.batch_size // length)), replace=False)
+        return columns, self.states[self.policy.tensor(columns)]
+
+    def _loss(self, draw: tuple[np.ndarray, Tensor]) -> Tensor:
+        (columns, state), tensor, windows = draw, self.policy.tensor, self.windows
+        observations, first = windows.observations[:, columns].map(tensor), tensor(windows.first[:, columns])
+        distribution, states = self.policy(observations, first, state)
+        if torch.is_grad_enabled():  # A line search's trial weights leave no trace.
+            self.states[tensor((columns + 1) % len(self.states))] = states[-1].detach()
+        chosen = windows.chosen[:, columns]
+        losses = self.policy.head.cloning_loss(distribution, tensor(windows.samples[:, columns]))
+        return (losses * tensor(chosen)).sum() / max(1, int(chosen.sum()))
