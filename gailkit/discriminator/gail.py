@@ -11,7 +11,7 @@ from gailkit.discriminator.losses import classification_loss, gradient_penalty
 from gailkit.discriminator.network import Discriminator
 from gailkit.discriminator.transitions import Replay, Transitions
 from gailkit.errors import GailkitError
-from gailkit.policies.networks import adam
+from gailkit.maths.descent import Adam
 from gailkit.policies.policy import Policy
 from gailkit.rollout.rollout import Rollout
 from gailkit.settings.schema import Settings
@@ -36,7 +36,7 @@ class GAILReward:
                 "Use longer episodes, or pass --set discriminator.motion=false."
             )
         self.discriminator = Discriminator(policy.observations, policy.actions, self.expert, self.settings.width)
-        self.adam = adam(self.discriminator.to(policy.device), self.settings.learning_rate)
+        self.adam = Adam(self.discriminator.to(policy.device), "discriminator")
         self.replay = Replay(self.settings.replay * settings.rollout.envs * settings.rollout.steps, self.expert)
         self.recent_rates: deque[float] = deque(maxlen=self.settings.replay)
 
@@ -54,9 +54,7 @@ class GAILReward:
             expert_logits, policy_logits = network(torch.cat([expert, policy])).chunk(2)
             loss = classification_loss(expert_logits, policy_logits)
             penalty = gradient_penalty(network, expert, policy, self.tensor(self.generator.random((size, 1))))
-            self.adam.zero_grad()
-            (loss + self.settings.gradient_penalty * penalty).backward()
-            self.adam.step()
+            self.adam.descend(loss + self.settings.gradient_penalty * penalty, self.settings.learning_rate)
         return {
             "discriminator_loss": loss.item(),
             "discriminator_accuracy": torch.cat([expert_logits > 0, policy_logits < 0]).float().mean().item(),

@@ -1,1 +1,1 @@
-"""Pure functions."""
+"""Mathematics that knows nothing of environments or demonstrations."""

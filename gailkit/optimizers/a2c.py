@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gailkit.optimizers.base import ExtraLoss, Optimizer, descend
+from gailkit.maths.descent import Adam
+from gailkit.optimizers.base import ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
-from gailkit.policies.networks import adam
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import Settings
 
@@ -12,12 +12,12 @@ from gailkit.settings.schema import Settings
 class A2C(Optimizer):
     def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
         super().__init__(policy, settings, generator)
-        self.adam = adam(policy, settings.a2c.learning_rate)
+        self.adam = Adam(policy, "policy", settings.a2c.max_grad_norm)
 
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         """Descend  -mean(A log pi(a | s)) + extra loss."""
         settings, windows = self.settings.a2c, batch.windows(self.policy.window)
         log_probs = windows.distribution(self.policy).log_prob(windows.samples)
         loss = -(windows.advantages * log_probs).mean() + extra_loss()
-        descend(self.adam, loss, settings.learning_rate * step_scale, settings.max_grad_norm)
+        self.adam.descend(loss, settings.learning_rate * step_scale)
         return {"policy_loss": loss.item()}

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.policy import Policy
@@ -27,13 +26,3 @@ class Optimizer:
         `step_scale` falls from 1 over the run; steps should shrink with it.
         """
         raise NotImplementedError
-
-
-def descend(adam: torch.optim.Optimizer, loss: Tensor, learning_rate: float, max_grad_norm: float) -> None:
-    """One clipped gradient step."""
-    (group,) = adam.param_groups
-    group["lr"] = learning_rate
-    adam.zero_grad()
-    loss.backward()
-    nn.utils.clip_grad_norm_(group["params"], max_grad_norm, foreach=True)
-    adam.step()

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from gailkit.envs.observations import Observations
 from gailkit.maths.advantages import generalized_advantages
+from gailkit.maths.descent import Adam
 from gailkit.policies.encoders import Encoder
-from gailkit.policies.networks import adam, scalar_network
+from gailkit.policies.networks import scalar_network
 from gailkit.policies.policy import Policy
 from gailkit.rollout.rollout import Rollout
 from gailkit.settings.schema import CriticSettings
@@ -33,7 +34,7 @@ class Critic(nn.Module):
         self.network = scalar_network(self.encoder.size + self.memory_size, settings.width)
         self.register_buffer("moments", torch.tensor([0.0, 1.0, 0.0]))
         self.to(policy.device)
-        self.adam = adam(self, settings.learning_rate)
+        self.adam = Adam(self, "critic")
 
     def forward(self, observations: Observations[Tensor], memory: Tensor) -> Tensor:
         return self.network(torch.cat([self.encoder(observations), memory], dim=-1))
@@ -64,9 +65,7 @@ class Critic(nn.Module):
         for _ in range(self.settings.epochs):
             for rows in self.tensor(self.generator.permutation(targets.size)).chunk(minibatches):
                 loss = nn.functional.mse_loss(self(observations[rows], memory[rows]), standardized[rows])
-                self.adam.zero_grad()
-                loss.backward()
-                self.adam.step()
+                self.adam.descend(loss, self.settings.learning_rate)
         return {"critic_loss": loss.item()}
 
     def _memory_before(self, rollout: Rollout) -> np.ndarray:

@@ -7,28 +7,11 @@ Vectors are flat, in the order of `policy.parameters()`.
 import torch
 from torch import Tensor, nn
 
+from gailkit.maths.descent import flat_gradient, unflatten
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores.base import twice_differentiable
 from gailkit.policies.cores.gated import GatedCore, GateWeights
 from gailkit.policies.policy import Policy
-
-
-def flat_gradient(
-    output: Tensor, parameters: list[nn.Parameter], weights: Tensor | None = None, create_graph: bool = False
-) -> Tensor:
-    """The gradient of sum(weights * output). A parameter that has no effect, or is frozen, gets zeros."""
-    trainable = [parameter for parameter in parameters if parameter.requires_grad]
-    found = iter(
-        torch.autograd.grad(
-            output, trainable, weights, retain_graph=True, create_graph=create_graph, materialize_grads=True
-        )
-    )
-    return torch.cat([(next(found) if each.requires_grad else torch.zeros_like(each)).ravel() for each in parameters])
-
-
-def unflatten(vector: Tensor, parameters: list[nn.Parameter]) -> list[Tensor]:
-    pieces = vector.split([parameter.numel() for parameter in parameters])
-    return [piece.view(parameter.shape) for piece, parameter in zip(pieces, parameters, strict=True)]
 
 
 class GeneralFisher:
@@ -42,7 +25,7 @@ class GeneralFisher:
             self.kl_gradient = flat_gradient(kl, self.parameters, create_graph=True)
 
     def __call__(self, vector: Tensor) -> Tensor:
-        return flat_gradient(self.kl_gradient, self.parameters, vector)
+        return flat_gradient(self.kl_gradient @ vector, self.parameters)
 
 
 class FastFisher:
@@ -67,7 +50,7 @@ class FastFisher:
     def __call__(self, vector: Tensor) -> Tensor:
         with torch.no_grad():
             weighted = self.distribution.fisher_product(self._push(vector)) / self.steps
-        return flat_gradient(self.distribution.outputs, self.parameters, weighted)
+        return flat_gradient((self.distribution.outputs * weighted).sum(), self.parameters)
 
     def _push(self, vector: Tensor) -> Tensor:
         """J v: how the outputs change when the weights change by v."""

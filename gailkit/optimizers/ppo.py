@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gailkit.optimizers.base import ExtraLoss, Optimizer, descend
+from gailkit.maths.descent import Adam
+from gailkit.optimizers.base import ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
-from gailkit.policies.networks import adam
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import Settings
 
@@ -21,7 +21,7 @@ def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor
 class PPO(Optimizer):
     def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
         super().__init__(policy, settings, generator)
-        self.adam = adam(policy, settings.ppo.learning_rate)
+        self.adam = Adam(policy, "policy", settings.ppo.max_grad_norm)
 
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         settings, steps, kl = self.settings.ppo, 0, 0.0
@@ -32,7 +32,7 @@ class PPO(Optimizer):
             if not kl <= settings.max_kl:
                 break
             surrogate = clipped_surrogate(minibatch.ratios(distribution), minibatch.advantages, settings.clip)
-            descend(self.adam, -surrogate + extra_loss(), settings.learning_rate * step_scale, settings.max_grad_norm)
+            self.adam.descend(-surrogate + extra_loss(), settings.learning_rate * step_scale)
             steps += 1
         return {"kl": kl, "gradient_steps": steps}
 

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from gailkit.maths.conjugate_gradient import conjugate_gradient
+from gailkit.maths.descent import flat_gradient, unflatten
 from gailkit.optimizers.base import ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
-from gailkit.optimizers.fisher import FastFisher, GeneralFisher, flat_gradient, unflatten
+from gailkit.optimizers.fisher import FastFisher, GeneralFisher
 from gailkit.policies.distributions import Distribution
 
 _BACKTRACK_RATIO = 0.7

@@ -70,8 +70,8 @@ class ArrayActor:
     def _gru(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = self.state_size
         a, c = self.input_gates(inputs), self.hidden_gates(state)
-        gates = _sigmoid(a[..., : 2 * size] + c[..., : 2 * size])
-        candidate = np.tanh(a[..., 2 * size :] + gates[..., :size] * c[..., 2 * size :])
+        gates = _sigmoid(a[..., size:] + c[..., : 2 * size])
+        candidate = np.tanh(a[..., :size] + gates[..., :size] * c[..., 2 * size :])
         state = candidate + gates[..., size:] * (state - candidate)
         return state, state
 

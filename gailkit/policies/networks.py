@@ -1,6 +1,5 @@
-"""The plain network and the gradient method that the critic and the discriminator share with the policy."""
+"""The plain network of the critic and the discriminator."""
 
-import torch
 from torch import nn
 
 
@@ -14,8 +13,3 @@ def scalar_network(input_size: int, width: int) -> nn.Sequential:
         nn.Linear(width, 1),
         nn.Flatten(-2),
     )
-
-
-def adam(module: nn.Module, learning_rate: float) -> torch.optim.Adam:
-    parameters = list(module.parameters())
-    return torch.optim.Adam(parameters, learning_rate, fused=parameters[0].device.type in ("cpu", "cuda"))

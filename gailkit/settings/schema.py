@@ -168,6 +168,8 @@ class SelectionSettings(Section):
     """How often in a run the policy is tried as the `best` checkpoint."""
     episodes: Count = 8
     """Greedy episodes in a check. Training never learns from them."""
+    averaged_updates: Count = 8
+    """The policy that is tried is a running average over about this many updates; 1 tries the policy itself."""
 
 
 class Settings(Section):

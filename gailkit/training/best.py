@@ -1,8 +1,10 @@
 """Choosing the `best` checkpoint without the environment's reward, which real users do not have."""
 
+import copy
 import math
 
 import numpy as np
+import torch
 
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.maths.seeds import derived_seed
@@ -13,10 +15,14 @@ from gailkit.training.task import Task
 
 
 class BestPolicy:
-    """Now and then the policy plays a few greedy episodes. The one that comes closest to the demos is the best."""
+    """Now and then a candidate plays a few greedy episodes. The one that comes closest to the demos is the best.
+
+    The candidate is a running average of the policy's weights. Each update is mostly sampling noise, which averages out.
+    """
 
     def __init__(self, task: Task, policy: Policy, collector: Collector) -> None:
-        self.policy, self.collector = policy, collector
+        self.candidate, self.collector = copy.deepcopy(policy), collector
+        self.averaged_updates = task.settings.selection.averaged_updates
         seed, episodes = task.settings.run.seed, task.settings.selection.episodes
         horizon = min(task.time_limit or math.inf, 2 * task.endings.lengths.max())
         self.distance = DemoDistance(task.demos, task.endings, policy.observations, policy.actions, int(horizon))
@@ -26,8 +32,15 @@ class BestPolicy:
         self.seeds = [derived_seed(seed, "check", index) for index in range(episodes)]
         self.least_distance = math.inf
 
+    @torch.no_grad()
+    def follow(self, policy: Policy, iteration: int) -> None:
+        """Move the candidate towards the policy. Early on it keeps close, because the policy still improves fast."""
+        rate = 1 / min(self.averaged_updates, 1 + iteration / 8)
+        for average, latest in zip(self.candidate.parameters(), policy.parameters(), strict=True):
+            average.lerp_(latest, rate)
+
     def check(self) -> dict[str, float]:
-        played = self.collector.play(self.player, self.policy.actor(), self.seeds)
+        played = self.collector.play(self.player, self.candidate.actor(), self.seeds)
         distance = self.distance(played)
         self.least_distance = min(distance, self.least_distance)
         return {

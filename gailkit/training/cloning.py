@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from gailkit.demos.selection import DemoSteps
-from gailkit.optimizers.base import ExtraLoss, descend
-from gailkit.policies.networks import adam
+from gailkit.maths.descent import Adam
+from gailkit.optimizers.base import ExtraLoss
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import CloningSettings
 
@@ -31,15 +31,12 @@ class Cloning:
         self.states = torch.zeros(count, policy.core.state_size, device=policy.device)
 
     def pretrain(self) -> dict[str, float]:
-        optimizer, steps, loss = (
-            adam(self.policy, self.settings.learning_rate),
-            self.settings.steps * self.settings.enabled,
-            None,
-        )
+        steps = self.settings.steps if self.settings.enabled else 0
+        adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
         for step in range(steps):
             loss = self._loss(self._draw())
-            descend(optimizer, loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)), _MAX_GRAD_NORM)
-        return {} if loss is None else {"cloning_loss": loss.item()}
+            adam.descend(loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)))
+        return {"cloning_loss": loss.item()} if steps else {}
 
     def term(self, progress: float) -> ExtraLoss:
         """The weighted loss on one draw of windows. It stays the same function throughout an update."""

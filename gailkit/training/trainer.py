@@ -68,6 +68,7 @@ class Trainer:
     def _check_and_go_on(self, iteration: int) -> Metrics:
         """Try the policy as the best one, when that is due, and set the workers going with it."""
         with self.clock("check"):
+            self.best.follow(self.policy, iteration)
             metrics = self.best.check() if self.schedule.check_is_due(iteration) else {}
         if iteration < self.schedule.iterations:
             self.collector.start(self.policy.actor(), self.schedule.rollout_steps(iteration + 1), iteration + 1)
@@ -75,9 +76,12 @@ class Trainer:
 
     def _record(self, iteration: int, metrics: Metrics) -> None:
         position = {"iteration": iteration, "env_steps": self.schedule.env_steps(iteration)}
+        if metrics.get("check_is_best"):
+            write_checkpoint(
+                self.folder.checkpoint_path("best"), {**position, "policy": pack_policy(self.best.candidate)}
+            )
         if "check_is_best" in metrics:
-            for name in ("best", "last") if metrics["check_is_best"] else ("last",):
-                write_checkpoint(self.folder.checkpoint_path(name), {**position, "policy": pack_policy(self.policy)})
+            write_checkpoint(self.folder.checkpoint_path("last"), {**position, "policy": pack_policy(self.policy)})
         metrics = {**position, "seconds": round(time.perf_counter() - self.started, 3), **metrics, **self.clock.take()}
         self.folder.append_metrics(metrics)
         self.callback(metrics)

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
 from gailkit.policies.cores.base import Core, needs_second_derivative
 
 
 class GateWeights(NamedTuple):
-    """A gated core's parameters, or a change to them, laid out as in torch's cells."""
+    """A gated core's parameters, or a change to them."""
 
     weight_ih: Tensor
     weight_hh: Tensor
@@ -28,47 +29,64 @@ class GateWeights(NamedTuple):
 class Scan:
     """One pass over a window, and its linearisation. A subclass computes `states` [T, B, S] when it is made.
 
-    The gates' inputs are  a_t = W_ih x_t + b_ih  and  c_t = W_hh h_{t-1} + b_hh,  both [T, B, G].
+    The gates' inputs are one array [T, B, 4H]. W_ih x + b_ih adds to its first columns and W_hh h + b_hh to its
+    last: all four blocks in an LSTM, and three of the four in a GRU.
     """
 
     states: Tensor
 
     def __init__(self, weights: GateWeights, inputs: Tensor, first: Tensor, state: Tensor) -> None:
         self.weights, self.inputs, self.initial = weights, inputs, state
+        self.columns, self.size = weights.weight_hh.shape
         self.keep = (~first).unsqueeze(-1).to(inputs.dtype)
-        self.size = weights.weight_hh.shape[1]
+        # Few steps start an episode, and the others need no mask.
+        self.masks = [self.keep[step] if starts else None for step, starts in enumerate(first.any(1).tolist())]
 
     @cached_property
     def previous(self) -> Tensor:
         """The state that each step began from [T, B, S]."""
-        return torch.cat([self.initial.unsqueeze(0), self.states[:-1]]) * self.keep
+        return torch.cat([self.initial.unsqueeze(0), self.states[:-1]]).mul_(self.keep)
 
-    def push_gates(self, input_gates: Tensor, hidden_gates: Tensor) -> Tensor:
-        """Direct changes to a and c -> the change in h [T, B, H], which includes their effect through time."""
+    def from_inputs(self, weights: GateWeights) -> Tensor:
+        """The gates' inputs [T, B, 4H], all but the part that depends on h."""
+        spare = 4 * self.size - self.columns
+        bias = pad(weights.bias_ih, (0, spare)) + pad(weights.bias_hh, (spare, 0))
+        gates = bias.repeat(*self.inputs.shape[:2], 1)
+        gates.flatten(0, 1)[:, : self.columns].addmm_(self.inputs.flatten(0, 1), weights.weight_ih.T)
+        return gates
+
+    def push_gates(self, gates: Tensor) -> Tensor:
+        """A direct change to the gates' inputs -> the change in h [T, B, H], with its effect through time."""
         raise NotImplementedError
 
-    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The gradient at the states [T, B, S] -> those at a, at c and at the initial state."""
+    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient at the states [T, B, S] -> those at the gates' inputs and at the initial state."""
         raise NotImplementedError
 
     def push(self, inputs: Tensor, weights: GateWeights) -> Tensor:
         """J v: changes to the inputs [T, B, I] and to the weights -> the change in h [T, B, H]."""
-        input_gates = nn.functional.linear(self.inputs, weights.weight_ih, weights.bias_ih)
-        input_gates.flatten(0, 1).addmm_(inputs.flatten(0, 1), self.weights.weight_ih.T)
-        hidden_gates = nn.functional.linear(self.previous[..., : self.size], weights.weight_hh, weights.bias_hh)
-        return self.push_gates(input_gates, hidden_gates)
+        gates = self.from_inputs(weights)
+        rows = gates.flatten(0, 1)
+        rows[:, : self.columns].addmm_(inputs.flatten(0, 1), self.weights.weight_ih.T)
+        rows[:, -self.columns :].addmm_(self.previous.flatten(0, 1)[:, : self.size], weights.weight_hh.T)
+        return self.push_gates(gates)
 
     def pull(self, gradient: Tensor) -> tuple[Tensor, Tensor, GateWeights]:
         """J^T g: the gradient at the states -> those at the inputs, the initial state and the weights."""
-        input_gates, hidden_gates, initial = self.pull_gates(gradient)
-        flat_input, flat_hidden = input_gates.flatten(0, 1), hidden_gates.flatten(0, 1)
+        gates, initial = self.pull_gates(gradient)
+        rows = gates.flatten(0, 1)
+        of_inputs, of_state, sums = rows[:, : self.columns], rows[:, -self.columns :], rows.sum(0)
         weights = GateWeights(
-            flat_input.T @ self.inputs.flatten(0, 1),
-            flat_hidden.T @ self.previous[..., : self.size].flatten(0, 1),
-            flat_input.sum(0),
-            flat_hidden.sum(0),
+            of_inputs.T @ self.inputs.flatten(0, 1),
+            of_state.T @ self.previous.flatten(0, 1)[:, : self.size],
+            sums[: self.columns],
+            sums[-self.columns :].clone(),
         )
-        return input_gates @ self.weights.weight_ih, initial, weights
+        return (of_inputs @ self.weights.weight_ih).view(self.inputs.shape), initial, weights
+
+
+def masked(values: Tensor, mask: Tensor | None) -> Tensor:
+    return values if mask is None else values * mask
 
 
 class _ScanFunction(torch.autograd.Function):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from gailkit.policies.cores.gated import GatedCore, GateWeights, Scan
+from gailkit.policies.cores.gated import GatedCore, GateWeights, Scan, masked
 
 
 class _StepSlopes(NamedTuple):
@@ -24,7 +24,7 @@ class _StepSlopes(NamedTuple):
     """dh'/d(input of o)."""
     output_by_memory: Tensor
     """dh'/dm'."""
-    keep: Tensor
+    mask: Tensor | None
 
 
 class LSTMScan(Scan):
@@ -33,15 +33,14 @@ class LSTMScan(Scan):
         # tanh(x) = 2 sigmoid(2x) - 1, so doubling g's input lets one sigmoid serve all four gates.
         doubling = torch.ones_like(weights.bias_ih)
         doubling[2 * self.size : 3 * self.size] = 2
-        bias = (weights.bias_ih + weights.bias_hh) * doubling
-        self.gates = linear(inputs, weights.weight_ih * doubling[:, None], bias)
+        self.gates = self.from_inputs(weights).mul_(doubling)
         weight = (weights.weight_hh.T * doubling).contiguous()
         outputs, memories = (inputs.new_empty(*first.shape, self.size) for _ in range(2))
         output, memory = state.chunk(2, dim=-1)
-        steps = zip(self.gates, *self.gates.chunk(4, dim=-1), self.keep, outputs, memories, strict=True)
-        for gates, i, f, g, o, keep, next_output, next_memory in steps:
-            gates.addmm_(output * keep, weight).sigmoid_()
-            memory = torch.mul(memory, keep, out=next_memory).mul_(f).addcmul_(i, g, value=2).sub_(i)
+        steps = zip(self.gates, *self.gates.chunk(4, dim=-1), self.masks, outputs, memories, strict=True)
+        for gates, i, f, g, o, mask, next_output, next_memory in steps:
+            gates.addmm_(masked(output, mask), weight).sigmoid_()
+            memory = torch.mul(masked(memory, mask), f, out=next_memory).addcmul_(i, g, value=2).sub_(i)
             output = torch.tanh(memory, out=next_output).mul_(o)
         self.states = torch.cat([outputs, memories], dim=-1)
 
@@ -51,34 +50,34 @@ class LSTMScan(Scan):
         g = 2 * g - 1
         squashed = self.states[..., self.size :].contiguous().tanh_()
         by_gates = torch.stack([g * i * (1 - i), self.previous[..., self.size :] * f * (1 - f), i * (1 - g * g)], dim=2)
-        slopes = by_gates, f * self.keep, squashed * o * (1 - o), o * (1 - squashed * squashed), self.keep
+        slopes = by_gates, f * self.keep, squashed * o * (1 - o), o * (1 - squashed * squashed), self.masks
         return [_StepSlopes(*step) for step in zip(*slopes, strict=True)]
 
-    def push_gates(self, input_gates: Tensor, hidden_gates: Tensor) -> Tensor:
-        all_gates, weight = input_gates.add_(hidden_gates), self.weights.weight_hh.T.contiguous()
-        blocks = all_gates.unflatten(-1, (4, self.size))
-        changes = all_gates.new_empty(*all_gates.shape[:2], self.size)
+    def push_gates(self, gates: Tensor) -> Tensor:
+        weight = self.weights.weight_hh.T.contiguous()
+        blocks = gates.unflatten(-1, (4, self.size))
+        changes = gates.new_empty(*gates.shape[:2], self.size)
         output = memory = torch.zeros_like(changes[0])
-        steps = zip(all_gates, blocks[:, :, :3], blocks[:, :, 3], self.slopes, changes, strict=True)
-        for gates, ifg, o, slopes, change in steps:
-            gates.addmm_(output * slopes.keep, weight)
+        steps = zip(gates, blocks[:, :, :3], blocks[:, :, 3], self.slopes, changes, strict=True)
+        for step_gates, ifg, o, slopes, change in steps:
+            step_gates.addmm_(masked(output, slopes.mask), weight)
             memory = (ifg * slopes.memory_by_gates).sum(1).addcmul_(memory, slopes.memory_by_memory)
             output = torch.mul(o, slopes.output_by_gate, out=change).addcmul_(memory, slopes.output_by_memory)
         return changes
 
-    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        all_gates = torch.empty_like(self.gates)
-        blocks = all_gates.unflatten(-1, (4, self.size))
+    def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        gates = torch.empty_like(self.gates)
+        blocks = gates.unflatten(-1, (4, self.size))
         output, memory = (torch.zeros_like(gradient[0, :, : self.size]) for _ in range(2))
-        steps = zip(all_gates, blocks[:, :, :3], blocks[:, :, 3], *gradient.chunk(2, dim=-1), self.slopes, strict=True)
-        for gates, ifg, o, at_output, at_memory, slopes in reversed(list(steps)):
+        steps = zip(gates, blocks[:, :, :3], blocks[:, :, 3], *gradient.chunk(2, dim=-1), self.slopes, strict=True)
+        for step_gates, ifg, o, at_output, at_memory, slopes in reversed(list(steps)):
             output += at_output
             memory.add_(at_memory).addcmul_(output, slopes.output_by_memory)
             torch.mul(memory.unsqueeze(1), slopes.memory_by_gates, out=ifg)
             torch.mul(output, slopes.output_by_gate, out=o)
-            output = (gates @ self.weights.weight_hh).mul_(slopes.keep)
+            output = masked(step_gates @ self.weights.weight_hh, slopes.mask)
             memory *= slopes.memory_by_memory
-        return all_gates, all_gates, torch.cat([output, memory], dim=-1)
+        return gates, torch.cat([output, memory], dim=-1)
 
 
 class LSTM(GatedCore):

@@ -1,0 +1,62 @@
+"""Gradient descent with Adam."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from gailkit.errors import GailkitError
+
+
+class Adam:
+    """torch's functional Adam, with clipping and a guard against non-finite steps.
+
+    The class `torch.optim.Adam` imports torch's compiler on first use, which costs seconds and about 100 MB.
+    """
+
+    def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf) -> None:
+        self.name, self.max_grad_norm = name, max_grad_norm
+        self.parameters: list[Tensor] = [each for each in module.parameters() if each.requires_grad and each.numel()]
+        self.means = [torch.zeros_like(each) for each in self.parameters]
+        self.squares = [torch.zeros_like(each) for each in self.parameters]
+        self.counts = [torch.zeros((), device=each.device) for each in self.parameters]
+
+    def descend(self, loss: Tensor, learning_rate: float) -> None:
+        """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
+        flat = flat_gradient(loss, self.parameters)
+        norm = torch.linalg.vector_norm(flat).item()
+        if not math.isfinite(norm + loss.item()):
+            raise GailkitError(
+                f"The {self.name}'s loss or gradient is not finite, so its weights were left as they were. "
+                "Look for extreme values in the demos and the environment, or lower its learning rate."
+            )
+        if norm > self.max_grad_norm:
+            flat *= self.max_grad_norm / norm
+        with torch.no_grad():
+            adam(
+                *(self.parameters, unflatten(flat, self.parameters), self.means, self.squares, [], self.counts),
+                fused=flat.device.type in ("cpu", "cuda"),
+                lr=learning_rate,
+                beta1=0.9,
+                beta2=0.999,
+                eps=1e-8,
+                weight_decay=0.0,
+                amsgrad=False,
+                maximize=False,
+            )
+
+
+def unflatten(vector: Tensor, like: list[Tensor]) -> list[Tensor]:
+    """Views of a flat vector, shaped like the tensors."""
+    pieces = vector.split([tensor.numel() for tensor in like])
+    return [piece.view(tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]
+
+
+def flat_gradient(output: Tensor, parameters: list[Tensor], create_graph: bool = False) -> Tensor:
+    """The gradient of a scalar, as one vector. A parameter that has no effect, or is frozen, gets zeros."""
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    found = iter(
+        torch.autograd.grad(output, trainable, retain_graph=True, create_graph=create_graph, materialize_grads=True)
+    )
+    return torch.cat([(next(found) if each.requires_grad else torch.zeros_like(each)).ravel() for each in parameters])
