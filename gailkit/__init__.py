@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from gailkit.version import __version__
 
 # Names load on first use, so that `gailkit --help` and rollout workers start without torch.
 _HOMES = {
@@ -24,6 +24,7 @@ __all__ = [
     "Episode",
     "GailkitError",
     "GailkitWarning",
+    "__version__",
     "collect_demos",
     "evaluate",
     "inspect_demos",

@@ -2,11 +2,11 @@
 
 import click
 
-from gailkit import __version__
 from gailkit.cli.collect_demos import collect_demos
 from gailkit.cli.evaluate import evaluate_command
 from gailkit.cli.inspect_demos import inspect_demos
 from gailkit.cli.train import train_command
+from gailkit.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -6,7 +6,7 @@ import numpy as np
 
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
-from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.envs.observations import ObservationLayout, Observations, concatenate_fields
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import stream
 
@@ -61,8 +61,7 @@ def select_steps(
                 encoded[steps], samples, encoded[following], following > steps, steps == 0, steps % every == offset
             )
         )
-    columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-    return DemoSteps(**{name: _concatenate(column) for name, column in columns.items()})
+    return concatenate_fields(parts, axis=0)
 
 
 def settle_endings(episodes: list[Episode], limit: int | None, unknown_ends: str) -> Endings:
@@ -95,7 +94,3 @@ def first_episodes(episodes: list[Episode], count: int | None) -> list[Episode]:
     if any(episode.actions is None for episode in chosen):
         raise GailkitError("The demos have no actions. Record or add them as episode_N/actions.")
     return chosen
-
-
-def _concatenate(column: list) -> np.ndarray | Observations:
-    return Observations.join(np.concatenate, column) if isinstance(column[0], Observations) else np.concatenate(column)

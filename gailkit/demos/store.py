@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import h5py
@@ -16,7 +17,7 @@ from gailkit.errors import GailkitError, warn
 from gailkit.files import atomic_path, check_output
 
 
-def load_demos(path: str | Path) -> Demos:
+def load_demos(path: str | PathLike[str]) -> Demos:
     """Read and validate a demonstration file, whether gailkit or bare h5py wrote it."""
     path = Path(path)
     episodes = []
@@ -29,7 +30,7 @@ def load_demos(path: str | Path) -> Demos:
     return replace(header, episodes=episodes)
 
 
-def save_demos(demos: Demos, path: str | Path, force: bool = False) -> None:
+def save_demos(demos: Demos, path: str | PathLike[str], force: bool = False) -> None:
     """Validate and write demonstrations. The file appears whole or not at all, and replaces one only if `force`."""
     write_episodes(demos.episodes, demos, Path(path), force)
 

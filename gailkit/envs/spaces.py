@@ -94,15 +94,19 @@ def _from_plain(plain: dict[str, Any]) -> spaces.Space:
         case "Tuple":
             return spaces.Tuple([_from_plain(member) for member in plain["subspaces"]])
         case "MultiBinary":
-            return spaces.MultiBinary(plain["n"])
+            return spaces.MultiBinary(_limited(plain["n"]))
         case "Discrete":
             return spaces.Discrete(plain["n"], start=plain.get("start", 0))
         case "MultiDiscrete":
             return spaces.MultiDiscrete(plain["nvec"], dtype=plain.get("dtype", "int64"), start=plain.get("start"))
         case "Box":
-            shape, dtype = tuple(plain["shape"]), np.dtype(plain["dtype"])
-            if np.prod(shape, dtype=float) > _MOST_VALUES:
-                raise ValueError(f"a Box of shape {shape} is past the limit of {_MOST_VALUES:,} values")
+            shape, dtype = tuple(_limited(plain["shape"])), np.dtype(plain["dtype"])
             low, high = (np.broadcast_to(np.array(plain[bound], dtype), shape) for bound in ("low", "high"))
             return spaces.Box(low, high, shape, dtype.type)
     raise ValueError(f"{plain['type']} spaces are not supported")
+
+
+def _limited(shape: Any) -> Any:
+    if np.prod(shape, dtype=float) > _MOST_VALUES:
+        raise ValueError(f"a space of shape {shape} is past the limit of {_MOST_VALUES:,} values")
+    return shape

@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gailkit import __version__
 from gailkit.demos import layout, store
 from gailkit.demos.episode import Demos
 from gailkit.demos.validation import far_outside, fit_demos
@@ -22,6 +21,7 @@ from gailkit.experts.quality import Yardstick
 from gailkit.experts.recorder import record, reset_seeds
 from gailkit.experts.sources import ExpertOptions, is_run, load_expert
 from gailkit.files import check_output
+from gailkit.version import __version__
 
 DEFAULT_ENV = "CartPole-v1"
 

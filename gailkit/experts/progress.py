@@ -34,15 +34,15 @@ def _bar(console: Console, title: str, total: int, unit: str) -> Iterator[Report
 @contextmanager
 def _lines(console: Console, title: str, total: int, unit: str) -> Iterator[Report]:
     console.print(title, soft_wrap=True)
-    printed_at, waiting = time.monotonic(), ""
+    printed_at, printed, latest = time.monotonic(), "", ""
 
     def report(done: int, note: str) -> None:
-        nonlocal printed_at, waiting
-        waiting = f"  {done:,}/{total:,} {unit}  {note}"
+        nonlocal printed_at, printed, latest
+        latest = f"  {done:,}/{total:,} {unit}  {note}".rstrip()
         if time.monotonic() - printed_at >= _SECONDS_BETWEEN_LINES:
-            console.print(waiting, soft_wrap=True)
-            printed_at, waiting = time.monotonic(), ""
+            console.print(latest, soft_wrap=True)
+            printed_at, printed = time.monotonic(), latest
 
     yield report
-    if waiting:
-        console.print(waiting, soft_wrap=True)
+    if latest != printed:
+        console.print(latest, soft_wrap=True)

@@ -1,6 +1,7 @@
 """Gradient descent with Adam."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -47,13 +48,13 @@ class Adam:
             )
 
 
-def unflatten(vector: Tensor, like: list[Tensor]) -> list[Tensor]:
+def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     """Views of a flat vector, shaped like the tensors."""
     pieces = vector.split([tensor.numel() for tensor in like])
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]
 
 
-def flat_gradient(output: Tensor, parameters: list[Tensor], create_graph: bool = False) -> Tensor:
+def flat_gradient(output: Tensor, parameters: Sequence[Tensor], create_graph: bool = False) -> Tensor:
     """The gradient of a scalar, as one vector. A parameter that has no effect, or is frozen, gets zeros."""
     trainable = [parameter for parameter in parameters if parameter.requires_grad]
     found = iter(

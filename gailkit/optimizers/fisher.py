@@ -54,7 +54,8 @@ class FastFisher:
 
     def _push(self, vector: Tensor) -> Tensor:
         """J v: how the outputs change when the weights change by v."""
-        policy, change = self.policy, dict(zip(self.parameters, unflatten(vector, self.parameters), strict=True))
+        policy = self.policy
+        change: dict[Tensor, Tensor] = dict(zip(self.parameters, unflatten(vector, self.parameters), strict=True))
 
         def through(layer: nn.Linear, inputs: Tensor, input_change: Tensor | None) -> Tensor:
             """d(W x + b) = dW x + db + W dx."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gailkit.envs.observations import Observations
+from gailkit.envs.observations import Observations, concatenate_fields
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,7 @@ class Rollout:
 
     @staticmethod
     def side_by_side(parts: list["Rollout"]) -> "Rollout":
-        def join(arrays: list) -> np.ndarray:
-            return np.concatenate(arrays, axis=1)
-
-        columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-        return Rollout(
-            **{
-                name: Observations.join(join, column) if isinstance(column[0], Observations) else join(column)
-                for name, column in columns.items()
-            }
-        )
+        return concatenate_fields(parts, axis=1)
 
     def episode_metrics(self) -> dict[str, float]:
         ended = ~np.isnan(self.episode_lengths)

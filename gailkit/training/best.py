@@ -17,7 +17,7 @@ from gailkit.training.task import Task
 class BestPolicy:
     """Now and then a candidate plays a few greedy episodes. The one that comes closest to the demos is the best.
 
-    The candidate is a running average of the policy's weights. Each update is mostly sampling noise, which averages out.
+    The candidate is a running average of the policy's weights. An update is mostly noise, which averages out.
     """
 
     def __init__(self, task: Task, policy: Policy, collector: Collector) -> None:

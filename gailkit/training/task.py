@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from gailkit import __version__
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.selection import DemoSteps, Endings, first_episodes, select_steps, settle_endings
 from gailkit.demos.validation import conform
@@ -26,6 +25,7 @@ from gailkit.rollout.collector import seconds_per_step, suitable_workers, usable
 from gailkit.runs.folder import RunRecord
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes
+from gailkit.version import __version__
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,7 @@ def prepare_task(settings: Settings, demos: Demos, demos_name: str, env: EnvLike
         episodes = first_episodes(conform(demos, *spaces_, demos_name).episodes, settings.demos.max_episodes)
         _check_same_task(demos, demos_name, source, settings)
         policy = _new_policy(*spaces_, settings)
-        workers = settings.rollout.workers
-        if workers is None:
-            # Only the NumPy actor rounds alike for any number of workers, so only there may a timing decide.
-            cost = seconds_per_step(probe) if policy.is_built_in else 1.0
-            workers = suitable_workers(cost, settings.rollout.envs)
+        workers = _choose_workers(settings, policy, probe)
     steps = select_steps(episodes, policy.observations, policy.actions, settings.demos.subsample, settings.run.seed)
     if not policy.core.state_size:
         steps = steps[steps.chosen]
@@ -93,14 +89,21 @@ def _new_policy(observation_space: spaces.Space, action_space: spaces.Space, set
         return Policy(observation_space, action_space, settings.policy)
 
 
+def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
+    workers, envs = settings.rollout.workers, settings.rollout.envs
+    if workers is None:
+        # Only the NumPy actor rounds alike for any number of workers, so only there may a timing decide.
+        return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
+    if workers > envs:
+        raise GailkitError(
+            f"{workers} workers cannot share {envs} environments. Lower --workers, or pass --set rollout.envs={workers}."
+        )
+    return workers
+
+
 def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: int) -> Settings:
     """Fill in the defaults that depend on the spaces and the machine."""
     has_images, run = bool(policy.observations.images), settings.run
-    if workers > settings.rollout.envs:
-        raise GailkitError(
-            f"{workers} workers cannot share {settings.rollout.envs} environments. "
-            f"Lower --workers, or pass --set rollout.envs={workers}."
-        )
     continuous = isinstance(policy.actions, ContinuousActions)
     changes: dict[str, Any] = {
         "env.id": source.id,

@@ -28,7 +28,7 @@ class Algorithm:
 
 # Small networks make an update several times cheaper than the library's defaults, and suit budgets this short.
 _ACTOR_CRITIC = {"learning_rate": 1e-3, "batch_size": 128, "tau": 0.02, "policy_kwargs": {"net_arch": [64, 64]}}
-_PPO = {"n_steps": 128, "batch_size": 256, "learning_rate": 1e-3}
+_PPO = {"n_steps": 64, "batch_size": 256, "n_epochs": 8, "learning_rate": 1.5e-3, "gae_lambda": 0.9}
 _DQN = {
     "learning_rate": 2.3e-3,
     "batch_size": 64,
@@ -42,7 +42,7 @@ _DQN = {
 }
 
 ALGORITHMS = {
-    "ppo": Algorithm(sb3.PPO, 200_000, _PPO, envs=8, normalises=True),
+    "ppo": Algorithm(sb3.PPO, 200_000, _PPO, envs=16, normalises=True),
     "a2c": Algorithm(sb3.A2C, 200_000, {"n_steps": 8}, envs=8, normalises=True),
     "sac": Algorithm(sb3.SAC, 20_000, _ACTOR_CRITIC),
     "td3": Algorithm(sb3.TD3, 20_000, _ACTOR_CRITIC, needs_action_noise=True),

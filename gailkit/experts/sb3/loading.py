@@ -81,7 +81,7 @@ def _identify(path: Path, algorithm_name: str | None) -> Algorithm:
         )
     algorithm = find_algorithm(algorithm_name or found)
     if algorithm.name.lower() != found and (algorithm.name, found) != ("DDPG", "td3"):
-        raise GailkitError(f"{path} holds a {found.upper()} model, not {algorithm.name}. Leave out --expert-algo.")
+        raise GailkitError(f"{path} was saved by {found.upper()}, not {algorithm.name}. Leave out --expert-algo.")
     return algorithm
 
 

@@ -20,10 +20,14 @@ from gailkit.experts.sb3.agent import Agent, one_thread
 from gailkit.experts.sb3.algorithms import Algorithm
 from gailkit.experts.sb3.translation import Translation
 
-_TRIAL_EPISODES = 16
-_TRIALS_PER_BUDGET = 40
+_TRIAL_EPISODES = 12
+_TRIALS_PER_BUDGET = 48
 _FEWEST_STEPS_BETWEEN_TRIALS = 1000
-_TRIALS_WITHOUT_GAIN = 8
+# A policy that has only just solved its trials still fails from one start in ten or so.
+_SOLVED_TRIALS = 3
+_TRIALS_WITHOUT_GAIN = 6
+# As a share of the way from a random policy's return to the best so far.
+_NEGLIGIBLE_GAIN = 0.01
 _ACTION_NOISE = 0.1
 
 
@@ -46,9 +50,9 @@ def train_agent(
     with one_thread(), closing(make_envs(algorithm.envs)) as envs, closing(make_envs(_TRIAL_EPISODES)) as trial_envs:
         statistics = VecNormalize(envs, norm_obs=not translation.is_image) if algorithm.normalises else None
         model = _build_model(algorithm, statistics or envs, translation, steps, training_seed)
-        keeper = _KeepBest(trial_envs, trial_seed, statistics, steps, yardstick, report)
-        model.learn(steps, callback=keeper)
-    return Agent(model, statistics, translation)
+        agent = Agent(model, statistics, translation)
+        model.learn(steps, callback=_KeepBest(agent, trial_envs, trial_seed, steps, yardstick, report))
+    return agent
 
 
 def _build_model(algorithm: Algorithm, envs: VecEnv, translation: Translation, steps: int, seed: int) -> BaseAlgorithm:
@@ -67,11 +71,9 @@ def _build_model(algorithm: Algorithm, envs: VecEnv, translation: Translation, s
 class _KeepBest(BaseCallback):
     """Tries the greedy policy now and then, always from the same starts, and restores the best one at the end."""
 
-    def __init__(
-        self, envs: VecEnv, seed: int, statistics: VecNormalize | None, steps: int, yardstick: Yardstick, report: Report
-    ) -> None:
+    def __init__(self, agent: Agent, envs: VecEnv, seed: int, steps: int, yardstick: Yardstick, report: Report) -> None:
         super().__init__()
-        self._envs, self._seed, self._statistics = envs, seed, statistics
+        self._agent, self._statistics, self._envs, self._seed = agent, agent.statistics, envs, seed
         self._yardstick, self._report, self._budget = yardstick, report, steps
         self._interval = max(steps // _TRIALS_PER_BUDGET, _FEWEST_STEPS_BETWEEN_TRIALS)
         self._scores: list[float] = []
@@ -108,12 +110,14 @@ class _KeepBest(BaseCallback):
         self._scores.append(score)
 
     def _is_good_enough(self) -> bool:
-        """Solved twice running with no further gain; or, with no threshold to go by, long past its best."""
+        """Solved several times running with no further gain; or, with no threshold to go by, no longer gaining."""
         scores, threshold = self._scores, self._yardstick.threshold
-        trials_since_best = len(scores) - 1 - int(np.argmax(scores))
+        best = max(scores)
+        slack = _NEGLIGIBLE_GAIN * abs(best - self._yardstick.random_mean)
+        trials_without_gain = len(scores) - 1 - int(np.argmax(np.array(scores) >= best - slack))
         if threshold is None:
-            return trials_since_best >= _TRIALS_WITHOUT_GAIN and self._yardstick.beats_random(max(scores))
-        return trials_since_best >= 1 and min(scores[-2:]) >= threshold
+            return trials_without_gain >= _TRIALS_WITHOUT_GAIN and self._yardstick.beats_random(best)
+        return trials_without_gain >= _SOLVED_TRIALS - 1 and min(scores[-_SOLVED_TRIALS:]) >= threshold
 
     def _mean_return(self) -> float:
         """Over the first episode of each environment, so that short episodes are not favoured."""
@@ -121,9 +125,8 @@ class _KeepBest(BaseCallback):
         observations: Any = self._envs.reset()
         returns, running = np.zeros(self._envs.num_envs), np.ones(self._envs.num_envs, dtype=bool)
         while running.any():
-            if self._statistics is not None:
-                observations = self._statistics.normalize_obs(observations)
-            observations, rewards, ended, _ = self._envs.step(self.model.predict(observations, deterministic=True)[0])
+            actions, _ = self._agent.predict_translated(observations, deterministic=True)
+            observations, rewards, ended, _ = self._envs.step(actions)
             returns += rewards * running
             running &= ~ended
         return float(returns.mean())

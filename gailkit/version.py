@@ -1,0 +1,3 @@
+"""gailkit's version."""
+
+__version__ = "0.1.0"

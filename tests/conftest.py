@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+# The networks are tiny, and tests run side by side.
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def reference_data():
+    """Other people's files, which are not part of the project."""
+    folder = Path(os.environ.get("GAILKIT_REFERENCE_DATA") or "missing")
+    if not folder.is_dir():
+        pytest.skip("GAILKIT_REFERENCE_DATA names no folder")
+    return folder.absolute()
