@@ -96,7 +96,7 @@ def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
         return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
     if workers > envs:
         raise GailkitError(
-            f"{workers} workers cannot share {envs} environments. Lower --workers, or pass --set rollout.envs={workers}."
+            f"{workers} workers cannot share {envs} environments. Lower --workers, or raise rollout.envs with --set."
         )
     return workers
 

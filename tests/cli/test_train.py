@@ -1,0 +1,103 @@
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from gailkit.cli.main import main
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, TINY
+
+QUICK = ["--steps", "64", *(f"--set={name}={value}" for name, value in TINY.items())]
+
+
+@pytest.fixture(autouse=True)
+def folder_with_demos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("demos").mkdir()
+    shutil.copy(CARTPOLE_DEMOS, "demos")
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.mark.parametrize("optimizer", ["trpo", "ppo"])
+def test_the_main_job_balances_the_pole(optimizer):
+    result = run("train", "--policy", "gru", "--optimizer", optimizer)
+    folder = f"runs/CartPole-v1-gru-{optimizer}-1"
+    assert result.stdout.splitlines() == [f"Wrote {folder}", f"Next: gailkit evaluate {folder}"]
+    assert "Warning" not in result.stderr
+    score = json.loads(run("evaluate", folder, "--json").stdout)
+    assert score["return_mean"] >= 475
+    assert score["expert_return"] == 500
+    assert {"episodes", "return_std", "length_mean", "random_return", "normalized_score"} < score.keys()
+
+
+def test_flags_override_set_which_overrides_the_file():
+    Path("mine.toml").write_text("[run]\nseed = 1\n[trpo]\nmax_kl = 0.5\ndamping = 0.25\n")
+    flags = "--seed 3 --set run.seed=2 --set trpo.max_kl=0.125 --max-episodes 2 --subsample 5 --keep-obs 0,2 --no-bc"
+    assert run("train", *QUICK, "--config", "mine.toml", *flags.split(), "--out", "run").exit_code == 0
+    config = tomllib.loads(Path("run/config.toml").read_text())
+    assert (config["run"]["seed"], config["trpo"]["max_kl"], config["trpo"]["damping"]) == (3, 0.125, 0.25)
+    assert (config["demos"]["max_episodes"], config["demos"]["subsample"]) == (2, 5)
+    assert (config["policy"]["keep_obs"], config["cloning"]["enabled"]) == ("0,2", False)
+
+
+def test_each_run_gets_a_new_folder():
+    assert [run("train", *QUICK).stdout.splitlines()[0][-2:] for _ in range(2)] == ["-1", "-2"]
+
+
+def test_the_next_command_can_be_pasted_whatever_the_name():
+    result = run("train", *QUICK, "--out", "my [red] $run's")
+    words = shlex.split(result.stdout.splitlines()[-1])
+    assert run(*words[2:], "--episodes", 1).stdout.startswith("my [red] $run's: best checkpoint")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --env Pendulum-v1", "gailkit collect-demos --env Pendulum-v1"),
+        ("train --set steps=5", "Did you mean 'run.steps'"),
+        ("train --set run.steps", "has no value"),
+        ("train --config none.toml", "Cannot read none.toml"),
+        ("train --env-kwargs {g:1}", "Give a JSON object"),
+        ("train --out demos", "is not a gailkit run"),
+        ("evaluate nowhere --json", "nowhere does not exist"),
+    ],
+)
+def test_a_mistake_is_a_short_message_on_standard_error(arguments, message):
+    result = run(*arguments.split())
+    assert result.exit_code != 0
+    assert isinstance(result.exception, SystemExit)
+    assert message in result.stderr
+    assert result.stdout == ""
+    assert not Path("runs").exists()
+
+
+def test_debug_lets_the_error_through():
+    assert type(run("--debug", "evaluate", "nowhere").exception).__name__ == "GailkitError"
+
+
+def test_a_choice_between_files_is_left_to_the_user():
+    Path("demos/CartPole-v1.h5").rename("demos/mine.h5")
+    shutil.copy(PENDULUM_DEMOS, "demos")
+    assert "several files (Pendulum-v1.h5, mine.h5)" in run("train").stderr
+
+
+def test_json_stands_alone_though_the_users_environment_prints():
+    Path("mine.py").write_text(
+        "import os, gymnasium\n"
+        "def make():\n"
+        "    print('hello'); os.write(1, b'from C'); return gymnasium.make('CartPole-v1')\n"
+        "gymnasium.register('Mine-v0', make)\n"
+    )
+    assert run("train", *QUICK, "--out", "run").exit_code == 0
+    command = [sys.executable, "-m", "gailkit", "evaluate", "run", "--env", "mine:Mine-v0", "--episodes=2", "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(result.stdout)["episodes"] == 2
+    assert "from C" in result.stderr

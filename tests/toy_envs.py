@@ -1,0 +1,137 @@
+"""Tiny environments, their experts, and short runs in them."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import gailkit
+
+CARTPOLE_DEMOS = Path(__file__).parents[1] / "demos" / "CartPole-v1.h5"
+PENDULUM_DEMOS = CARTPOLE_DEMOS.with_name("Pendulum-v1.h5")
+TINY = {
+    "rollout.envs": 2,
+    "rollout.steps": 16,
+    "rollout.workers": 0,
+    "policy.width": 8,
+    "policy.memory": 8,
+    "policy.window": 4,
+    "cloning.steps": 3,
+    "discriminator.width": 8,
+    "discriminator.updates": 2,
+    "critic.width": 8,
+    "selection.checks": 1,
+    "selection.episodes": 2,
+}
+
+
+def tiny_run(out, demos=CARTPOLE_DEMOS, settings=None, **arguments):
+    """Three iterations with very small networks."""
+    return gailkit.train(demos, out=out, settings=TINY | (settings or {}), **{"steps": 96} | arguments)
+
+
+def weights(run, checkpoint="last"):
+    import torch
+
+    content = torch.load(Path(run) / "checkpoints" / f"{checkpoint}.pt", weights_only=True)
+    return {name: value.tolist() for name, value in content["policy"]["weights"].items()}
+
+
+class DelayedCue(gym.Env):
+    """The first observation shows a side. Naming it on the sixth and last step earns 1.
+
+    The final observation shows it again: too late for a policy, but a discriminator without memory can use it.
+    """
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.steps = int(self.np_random.integers(2)), 0
+        return np.array([2 * self.side - 1, 0], np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == 6
+        observation = np.array([over * (2 * self.side - 1), self.steps / 6], np.float32)
+        return observation, float(over and action == self.side), over, False, {}
+
+
+class RememberCue:
+    def __call__(self, observation):
+        if observation[0]:
+            self.side = int(observation[0] > 0)
+        return self.side if observation[1] > 0.8 else 0
+
+
+class Corridor(gym.Env):
+    """A walk along a line, which ends at its right edge. Each step costs 1."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = self.np_random.uniform(-0.5, 0, 1).astype(np.float32)
+        return self.position, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.position = np.clip(self.position + 0.2 * action, -1, 1)
+        return self.position, -1.0, bool(self.position[0] == 1), False, {}
+
+
+def corridor():
+    return gym.wrappers.TimeLimit(Corridor(), 40)
+
+
+def walk_right(observation):
+    return np.array([0.6 + 0.2 * observation[0]], np.float32)
+
+
+class Clock(gym.Env):
+    """Shows [steps taken, a mark of the episode], in one array that it reuses. Episodes last 2 to 9 steps."""
+
+    observation_space, action_space = spaces.Box(0, 10, (2,)), spaces.Discrete(2)
+
+    def __init__(self):
+        self.shown = np.zeros(2, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown[:], self.length = (0, self.np_random.random()), self.np_random.integers(2, 10)
+        return self.shown, {}
+
+    def step(self, action):
+        self.shown[0] += 1
+        return self.shown, 1.0, self.shown[0] == self.length, False, {}
+
+
+class Faulty(gym.Wrapper):
+    """CartPole that goes wrong on its 20th step. It leaves a file named after its process in `pids`."""
+
+    def __init__(self, fault, pids=None):
+        super().__init__(gym.make("CartPole-v1"))
+        self.fault, self.pids, self.steps = fault, pids, 0
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        self.steps += 1
+        if self.steps == 20:
+            if self.pids:
+                Path(self.pids, str(os.getpid())).touch()
+            if self.fault == "raise":
+                raise ValueError("the cart left the table")
+            if self.fault == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.fault == "hang":
+                time.sleep(600)
+            if self.fault == "nan":
+                observation[2] = np.nan
+            if self.fault == "print":
+                print("chatter")
+                os.write(1, b"more chatter\n")
+        return observation, *rest
