@@ -29,6 +29,11 @@ class DemoSteps:
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def changes(self) -> np.ndarray:
+        """[M, D] how the observation's vector changed, over each step that has a next one."""
+        return (self.next_observations.vector - self.observations.vector)[self.has_next]
+
     def __getitem__(self, rows: np.ndarray) -> "DemoSteps":
         return DemoSteps(**{name: value[rows] for name, value in vars(self).items()})
 

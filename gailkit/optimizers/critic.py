@@ -28,10 +28,10 @@ class Critic(nn.Module):
     def __init__(self, policy: Policy, settings: CriticSettings, generator: np.random.Generator) -> None:
         super().__init__()
         self.settings, self.generator, self.tensor = settings, generator, policy.tensor
-        self.memory_size = policy.core.output_size
+        self.recall = policy.recall
         self.encoder = Encoder(policy.observations)
         self.encoder.standardizer.load_state_dict(policy.encoder.standardizer.state_dict())
-        self.network = scalar_network(self.encoder.size + self.memory_size, settings.width)
+        self.network = scalar_network(self.encoder.size + policy.recall_size, settings.width)
         self.register_buffer("moments", torch.tensor([0.0, 1.0, 0.0]))
         self.to(policy.device)
         self.adam = Adam(self, "critic")
@@ -46,7 +46,7 @@ class Critic(nn.Module):
         ending_reward / (1 - gamma). A time limit is no event in the task, so it bootstraps from the final observation.
         """
         gamma, lambda_ = self.settings.gamma, self.settings.gae_lambda
-        values = self._values(rollout.observations, self._memory_before(rollout))
+        values = self._values(rollout.observations, rollout.states_before)
         ended = rollout.terminated | rollout.truncated
         # Within an episode, what follows a step is the next step; only the other rows need the network again.
         next_values, fresh = np.roll(values, -1, axis=0), ended.copy()
@@ -59,7 +59,7 @@ class Critic(nn.Module):
     def fit(self, rollout: Rollout, targets: np.ndarray) -> dict[str, float]:
         mean, deviation = self._track(targets)
         observations = rollout.observations.map(lambda part: self.tensor(part).flatten(0, 1))
-        memory = self.tensor(self._memory_before(rollout)).flatten(0, 1)
+        memory = self.recall(observations, self.tensor(rollout.states_before).flatten(0, 1))
         standardized = self.tensor((targets.ravel() - mean) / deviation)
         minibatches = max(1, round(targets.size / self.settings.batch_size))
         for _ in range(self.settings.epochs):
@@ -68,12 +68,10 @@ class Critic(nn.Module):
                 self.adam.descend(loss, self.settings.learning_rate)
         return {"critic_loss": loss.item()}
 
-    def _memory_before(self, rollout: Rollout) -> np.ndarray:
-        return rollout.states[:-1, :, : self.memory_size] * ~rollout.first[..., None]
-
     @torch.no_grad()
     def _values(self, observations: Observations[np.ndarray], states: np.ndarray) -> np.ndarray:
-        standardized = self(observations.map(self.tensor), self.tensor(states[..., : self.memory_size]))
+        seen = observations.map(self.tensor)
+        standardized = self(seen, self.recall(seen, self.tensor(states)))
         return (self.moments[0] + self.moments[1] * standardized).cpu().numpy()
 
     @torch.no_grad()

@@ -37,11 +37,11 @@ class FastFisher:
 
     def __init__(self, policy: Policy, batch: Batch) -> None:
         self.policy, self.parameters, self.steps = policy, list(policy.parameters()), batch.first.numel()
-        self.features = policy.encoder(batch.observations)
+        self.features, _ = policy.perceive(batch.observations, batch.first, batch.states[0])
         inputs = torch.tanh(policy.input_layer(self.features))
         self.scan, states = None, batch.states
         if isinstance(policy.core, GatedCore):
-            states, self.scan = policy.core.scan(inputs, batch.first, batch.states[0])
+            states, self.scan = policy.core.scan(inputs, batch.first, batch.states[0, :, : policy.core.state_size])
         self.joined = policy.beside_memory(inputs, states)
         self.hidden = torch.tanh(policy.hidden_layer(self.joined))
         self.distribution = policy.head(self.hidden)

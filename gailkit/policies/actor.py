@@ -47,6 +47,8 @@ class ArrayActor:
     def __init__(self, weights: dict[str, np.ndarray], core: str, state_size: int) -> None:
         self.core, self.state_size = core, state_size
         self.center, self.scale = (weights[f"encoder.standardizer.{name}"].copy() for name in ("center", "scale"))
+        self.motion_scale = weights["motion.scale"].copy()
+        self.core_size = state_size - (len(self.motion_scale) + 1 if len(self.motion_scale) else 0)
         self.input_layer = _Affine(weights["input_layer.weight"], weights["input_layer.bias"])
         self.hidden_layer = _Affine(weights["hidden_layer.weight"], weights["hidden_layer.bias"])
         if state_size:
@@ -59,16 +61,21 @@ class ArrayActor:
         self.head = _Affine(gain[:, None] * weight, gain * bias + weights["head.offset"])
 
     def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        standardized = (observations.vector - self.center) / self.scale
-        features = np.tanh(self.input_layer(np.minimum(np.maximum(standardized, -INPUT_CLIP), INPUT_CLIP)[:, None]))
+        vector, memory, trail = observations.vector, state[:, : self.core_size], state[:, self.core_size :]
+        scaled = (vector - self.center) / self.scale
+        if trail.size:
+            scaled = np.concatenate([scaled, (vector - trail[:, :-1]) * trail[:, -1:] / self.motion_scale], axis=-1)
+        features = np.tanh(self.input_layer(np.minimum(np.maximum(scaled, -INPUT_CLIP), INPUT_CLIP)[:, None]))
         if self.state_size:
-            step = self._gru if self.core == "gru" else self._lstm
-            output, next_state = step(features, state[:, None])
-            features, state = np.concatenate([features, output], axis=-1), next_state[:, 0]
+            output, memory = (self._gru if self.core == "gru" else self._lstm)(features, memory[:, None])
+            features, state = np.concatenate([features, output], axis=-1), np.ones_like(state)
+            state[:, : self.core_size] = memory[:, 0]
+            if trail.size:
+                state[:, self.core_size : -1] = vector
         return self.head(np.tanh(self.hidden_layer(features)))[:, 0], state
 
     def _gru(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        size = self.state_size
+        size = self.core_size
         a, c = self.input_gates(inputs), self.hidden_gates(state)
         gates = _sigmoid(a[..., size:] + c[..., : 2 * size])
         candidate = np.tanh(a[..., :size] + gates[..., :size] * c[..., 2 * size :])
@@ -76,7 +83,7 @@ class ArrayActor:
         return state, state
 
     def _lstm(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        size = self.state_size // 2
+        size = self.core_size // 2
         gates = self.input_gates(inputs) + self.hidden_gates(state[..., :size])
         candidate, gates = np.tanh(gates[..., 2 * size : 3 * size]), _sigmoid(gates)
         memory = gates[..., size : 2 * size] * state[..., size:] + gates[..., :size] * candidate

@@ -14,15 +14,17 @@ from gailkit.policies.cores import CORES, GRU, LSTM, NoMemory
 from gailkit.policies.distributions import Distribution
 from gailkit.policies.encoders import Encoder
 from gailkit.policies.heads import make_head
+from gailkit.policies.motion import Motion
 from gailkit.settings.schema import PolicySettings
 
 _BUILT_IN_CORES = {NoMemory: "mlp", GRU: "gru", LSTM: "lstm"}
 
 
 class Policy(nn.Module):
-    """observation -> encoder -> input layer -> core -> hidden layer -> head.
+    """observation -> encoder and motion -> input layer -> core -> hidden layer -> head.
 
     The hidden layer reads the input layer beside the core, so reacting to the present never depends on memory.
+    A state is [the core's, the motion's].
     """
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, settings: PolicySettings) -> None:
@@ -32,8 +34,10 @@ class Policy(nn.Module):
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)
-        self.input_layer = nn.Linear(self.encoder.size, width)
         self.core = CORES[settings.core](width, settings.memory)
+        self.motion = Motion(self.observations.vector_size if settings.motion and self.core.state_size else 0)
+        self.state_size = self.core.state_size + self.motion.state_size
+        self.input_layer = nn.Linear(self.encoder.size + self.motion.size, width)
         self.hidden_layer = nn.Linear(width + self.core.output_size, width)
         self.head = make_head(width, self.actions, settings.log_std)
 
@@ -42,13 +46,32 @@ class Policy(nn.Module):
 
         `first` marks the steps that begin an episode. An MLP has S = 0, and acting is T = 1.
         """
-        inputs = torch.tanh(self.input_layer(self.encoder(observations)))
-        states = self.core(inputs, first, state)
+        features, trail = self.perceive(observations, first, state)
+        return self.decide(features, trail, first, state)
+
+    def perceive(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The first half of `forward`: the input layer's features [T, B, F], and the motion's states."""
+        changes, trail = self.motion(observations.vector, first, state[:, self.core.state_size :])
+        return _joined(self.encoder(observations), changes), trail
+
+    def decide(self, features: Tensor, trail: Tensor, first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
+        """The second half of `forward`."""
+        inputs = torch.tanh(self.input_layer(features))
+        states = self.core(inputs, first, state[:, : self.core.state_size])
         hidden = torch.tanh(self.hidden_layer(self.beside_memory(inputs, states)))
-        return self.head(hidden), states
+        return self.head(hidden), _joined(states, trail)
+
+    def recall(self, observations: Observations[Tensor], before: Tensor) -> Tensor:
+        """What the states before some steps [..., S] add to their observations: [..., recall_size]."""
+        changes = self.motion.change(observations.vector, before[..., self.core.state_size :])
+        return _joined(before[..., : self.core.output_size], changes)
+
+    @property
+    def recall_size(self) -> int:
+        return self.core.output_size + self.motion.size
 
     def beside_memory(self, inputs: Tensor, states: Tensor) -> Tensor:
-        return torch.cat([inputs, states[..., : self.core.output_size]], dim=-1) if states.shape[-1] else inputs
+        return _joined(inputs, states[..., : self.core.output_size])
 
     @property
     def device(self) -> torch.device:
@@ -57,7 +80,7 @@ class Policy(nn.Module):
     @property
     def window(self) -> int:
         """Steps that a gradient flows back through. Without memory, every step is a window of its own."""
-        return self.settings.window if self.core.state_size else 1
+        return self.settings.window if self.state_size else 1
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """The array on the policy's device, with real numbers in its precision."""
@@ -74,14 +97,18 @@ class Policy(nn.Module):
         if not self.is_built_in:
             return TorchActor(copy.deepcopy(self).cpu())
         weights = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
-        return ArrayActor(weights, _BUILT_IN_CORES[type(self.core)], self.core.state_size)
+        return ArrayActor(weights, _BUILT_IN_CORES[type(self.core)], self.state_size)
+
+
+def _joined(left: Tensor, right: Tensor) -> Tensor:
+    return torch.cat([left, right], dim=-1) if right.shape[-1] else left
 
 
 class TorchActor:
     """Acts with any policy, by calling it with T = 1."""
 
     def __init__(self, policy: Policy) -> None:
-        self.policy, self.state_size = policy, policy.core.state_size
+        self.policy, self.state_size = policy, policy.state_size
 
     def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with torch.inference_mode():

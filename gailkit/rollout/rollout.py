@@ -34,6 +34,11 @@ class Rollout:
     def side_by_side(parts: list["Rollout"]) -> "Rollout":
         return concatenate_fields(parts, axis=1)
 
+    @property
+    def states_before(self) -> np.ndarray:
+        """[T, B, S] the state that each step began from: zeros where `first` is set."""
+        return self.states[:-1] * ~self.first[..., None]
+
     def episode_metrics(self) -> dict[str, float]:
         ended = ~np.isnan(self.episode_lengths)
         if not ended.any():

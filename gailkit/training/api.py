@@ -95,7 +95,7 @@ def run_task(task: Task, folder: RunFolder, callback: Callable[[Metrics], object
     settings, policy = task.settings, task.policy
     seed, envs = settings.run.seed, settings.rollout.envs
     assignment = Assignment(
-        task.source, policy.observations, policy.actions, policy.core.state_size, seed, range(envs), envs
+        task.source, policy.observations, policy.actions, policy.state_size, seed, range(envs), envs
     )
     with (
         closing(Collector(assignment, settings.rollout.workers or 0, settings.rollout.timeout)) as collector,

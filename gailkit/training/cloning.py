@@ -28,7 +28,10 @@ class Cloning:
         count = -(-len(demos) // length)
         # The last window wraps round to the first episode's start, so none needs padding.
         self.windows = demos[np.arange(count * length).reshape(count, length).T % len(demos)]
-        self.states = torch.zeros(count, policy.core.state_size, device=policy.device)
+        self.states = torch.zeros(count, policy.state_size, device=policy.device)
+        # Only measurements have states beside them. One-hot entries and image features get no noise.
+        measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
+        self.noise_scale = settings.noise * np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
 
     def pretrain(self) -> dict[str, float]:
         steps = self.settings.steps if self.settings.enabled else 0
@@ -46,15 +49,17 @@ class Cloning:
         draw = self._draw()
         return lambda: weight * self._loss(draw)
 
-    def _draw(self) -> tuple[np.ndarray, Tensor]:
+    def _draw(self) -> tuple[np.ndarray, Tensor, Tensor]:
         length, count = self.windows.first.shape
         columns = self.generator.choice(count, min(count, max(1, self.settings.batch_size // length)), replace=False)
-        return columns, self.states[self.policy.tensor(columns)]
+        noise = self.generator.standard_normal((length, len(columns), len(self.noise_scale)), np.float32)
+        return columns, self.states[self.policy.tensor(columns)], self.policy.tensor(noise * self.noise_scale)
 
-    def _loss(self, draw: tuple[np.ndarray, Tensor]) -> Tensor:
-        (columns, state), tensor, windows = draw, self.policy.tensor, self.windows
+    def _loss(self, draw: tuple[np.ndarray, Tensor, Tensor]) -> Tensor:
+        (columns, state, noise), tensor, windows = draw, self.policy.tensor, self.windows
         observations, first = windows.observations[:, columns].map(tensor), tensor(windows.first[:, columns])
-        distribution, states = self.policy(observations, first, state)
+        features, trail = self.policy.perceive(observations, first, state)
+        distribution, states = self.policy.decide(features + noise, trail, first, state)
         if torch.is_grad_enabled():  # A line search's trial weights leave no trace.
             self.states[tensor((columns + 1) % len(self.states))] = states[-1].detach()
         chosen = windows.chosen[:, columns]

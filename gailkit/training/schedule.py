@@ -10,6 +10,7 @@ class Schedule:
 
     def __init__(self, settings: Settings) -> None:
         self._envs, self._steps, self._checks = settings.rollout.envs, settings.rollout.steps, settings.selection.checks
+        self._hold = settings.run.hold
         self._steps_per_env = max(1, (settings.run.steps or 0) // self._envs)
         self.iterations = 0 if settings.run.algo == "bc" else max(1, self._steps_per_env // self._steps)
 
@@ -27,7 +28,7 @@ class Schedule:
 
     def step_scale(self, iteration: int) -> float:
         """At a constant step size, policy and discriminator circle each other and the score swings."""
-        return max(_LEAST_STEP_SCALE, 1 - self.progress(iteration))
+        return min(1.0, max(_LEAST_STEP_SCALE, (1 - self.progress(iteration)) / (1 - self._hold)))
 
     def check_is_due(self, iteration: int) -> bool:
         """At the start, at the end, and evenly between."""

@@ -53,9 +53,10 @@ def prepare_task(settings: Settings, demos: Demos, demos_name: str, env: EnvLike
         policy = _new_policy(*spaces_, settings)
         workers = _choose_workers(settings, policy, probe)
     steps = select_steps(episodes, policy.observations, policy.actions, settings.demos.subsample, settings.run.seed)
-    if not policy.core.state_size:
+    if not policy.state_size:
         steps = steps[steps.chosen]
     policy.encoder.fit(steps.observations)
+    policy.motion.fit(steps.changes, policy.observations.continuous)
     policy.head.fit(steps.samples[steps.chosen])
     endings = settle_endings(episodes, limit, settings.demos.unknown_ends)
     settings = _resolved(settings, source, policy, workers)
@@ -114,7 +115,7 @@ def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: in
         "rollout.workers": workers,
     }
     if settings.discriminator.motion is None:
-        changes["discriminator.motion"] = bool(policy.core.state_size or settings.policy.keep_obs)
+        changes["discriminator.motion"] = bool(policy.state_size or settings.policy.keep_obs)
     return with_changes(settings, changes)
 
 

@@ -17,7 +17,7 @@ def worker_and_policy(make, envs=3, core="gru", seed=0, log_std=-1.0):
     env = make()
     policy = Policy(env.observation_space, env.action_space, PolicySettings(core=core, memory=4, log_std=log_std))
     layouts = policy.observations, policy.actions
-    assignment = Assignment(EnvSource.from_user(make), *layouts, policy.core.state_size, seed, range(envs), envs)
+    assignment = Assignment(EnvSource.from_user(make), *layouts, policy.state_size, seed, range(envs), envs)
     return Worker(assignment), policy
 
 
