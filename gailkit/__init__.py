@@ -18,18 +18,26 @@ _HOMES = {
     "train": "training.api",
     "evaluate": "evaluation.scores",
     "load_policy": "runs.loading",
+    "Core": "policies.cores",
+    "register_core": "policies.cores",
+    "Optimizer": "optimizers",
+    "register_optimizer": "optimizers",
 }
 __all__ = [
+    "Core",
     "Demos",
     "Episode",
     "GailkitError",
     "GailkitWarning",
+    "Optimizer",
     "__version__",
     "collect_demos",
     "evaluate",
     "inspect_demos",
     "load_demos",
     "load_policy",
+    "register_core",
+    "register_optimizer",
     "save_demos",
     "train",
 ]
@@ -41,6 +49,8 @@ if TYPE_CHECKING:
     from gailkit.errors import GailkitError, GailkitWarning
     from gailkit.evaluation.scores import evaluate
     from gailkit.experts.collection import collect_demos
+    from gailkit.optimizers import Optimizer, register_optimizer
+    from gailkit.policies.cores import Core, register_core
     from gailkit.runs.loading import load_policy
     from gailkit.training.api import train
 

@@ -68,7 +68,9 @@ class GAILReward:
         """The reward of each step [T, B], and that of each step after a termination."""
         logits = self.discriminator(self._transitions(rollout).map(self.tensor)).cpu().numpy()
         ending = ending_logit(self.expert_rate, float(np.mean(self.recent_rates)))
-        return reward_from_logit(logits + self.settings.shift).reshape(rollout.first.shape), float(reward_from_logit(ending + self.settings.shift))
+        return reward_from_logit(logits + self.settings.shift).reshape(rollout.first.shape), float(
+            reward_from_logit(ending + self.settings.shift)
+        )
 
     def _transitions(self, steps: Rollout | DemoSteps) -> Transitions:
         following = steps.next_observations if self.settings.motion else steps.next_observations[..., :0]

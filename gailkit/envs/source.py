@@ -72,6 +72,7 @@ class EnvSource:
         """A new environment whose spaces gailkit supports."""
         kwargs = {**self.kwargs, **more_kwargs}
         try:
+            _quieten_mujoco(self.recipe)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
                 if isinstance(self.recipe, EnvSpec):
@@ -89,6 +90,15 @@ class EnvSource:
             raise GailkitError(f"The environment factory returned {type(env).__name__}. Return one gymnasium.Env.")
         check_supported(env.observation_space, env.action_space)
         return env
+
+
+def _quieten_mujoco(recipe: object) -> None:
+    """MuJoCo repeats its models' deprecation notices for every environment built, and logs to the working folder."""
+    if "mujoco" in sys.modules or str(getattr(recipe, "entry_point", "")).startswith("gymnasium.envs.mujoco."):
+        import mujoco
+
+        if mujoco.get_mju_user_warning() is None:
+            mujoco.set_mju_user_warning(lambda text: "deprecated" in text or print(f"MuJoCo: {text}", file=sys.stderr))
 
 
 def time_limit(env: gym.Env) -> int | None:

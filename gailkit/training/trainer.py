@@ -14,6 +14,7 @@ from gailkit.runs.checkpoints import pack_policy, write_checkpoint
 from gailkit.runs.folder import RunFolder
 from gailkit.training.best import BestPolicy
 from gailkit.training.cloning import Cloning
+from gailkit.training.health import HealthWatch
 from gailkit.training.schedule import Schedule
 from gailkit.training.stopwatch import Stopwatch
 from gailkit.training.task import Task
@@ -36,6 +37,7 @@ class Trainer:
         self.optimizer = OPTIMIZERS[settings.run.optimizer](policy, settings, stream(seed, "optimizer"))
         self.cloning = Cloning(policy, task.demos, settings.cloning, stream(seed, "cloning"))
         self.best = BestPolicy(task, policy, collector)
+        self.health = HealthWatch(settings.cloning.enabled)
 
     def run(self) -> None:
         """Iteration 0 is the cloning start."""
@@ -84,4 +86,5 @@ class Trainer:
             write_checkpoint(self.folder.checkpoint_path("last"), {**position, "policy": pack_policy(self.policy)})
         metrics = {**position, "seconds": round(time.perf_counter() - self.started, 3), **metrics, **self.clock.take()}
         self.folder.append_metrics(metrics)
+        self.health.observe(metrics)
         self.callback(metrics)

@@ -1,0 +1,61 @@
+"""Warnings, with advice, when training goes wrong. Each is given once, and none looks at the environment's reward."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from gailkit.errors import warn
+
+_RECENT_ITERATIONS = 20
+_SATURATED_ACCURACY = 0.99
+_REJECTED_SHARE = 0.5
+_WORSE_CHECKS = 3
+_WORSE_FACTOR = 1.5
+
+
+class HealthWatch:
+    def __init__(self, has_cloning_start: bool) -> None:
+        self._has_cloning_start = has_cloning_start
+        self._recent: deque[dict[str, float]] = deque(maxlen=_RECENT_ITERATIONS)
+        self._distances: list[float] = []
+        self._warned: set[str] = set()
+
+    def observe(self, metrics: dict[str, float]) -> None:
+        self._recent.append(metrics)
+        if "check_distance" in metrics:
+            self._distances.append(metrics["check_distance"])
+        for name, message in self._problems():
+            if name not in self._warned:
+                self._warned.add(name)
+                warn(message)
+
+    def _problems(self) -> Iterator[tuple[str, str]]:
+        accuracies, fractions = self._full_series("discriminator_accuracy"), self._full_series("step_fraction")
+        if accuracies and np.mean(accuracies) > _SATURATED_ACCURACY:
+            yield (
+                "saturated",
+                f"The discriminator has been right {np.mean(accuracies):.1%} of the time for {len(accuracies)} "
+                "iterations, so its reward gives the policy little direction. Look for something that gives the demos "
+                "away, such as other units or a clock in the observation, and hide it with --keep-obs. Otherwise "
+                "smooth it with --set discriminator.gradient_penalty=10.",
+            )
+        if fractions and fractions.count(0) >= _REJECTED_SHARE * len(fractions):
+            yield (
+                "rejected",
+                f"TRPO rejected {fractions.count(0)} of its last {len(fractions)} steps, so the policy hardly changes. "
+                "Try --set trpo.damping=0.3, a smaller trpo.max_kl, a larger rollout.steps, or --optimizer ppo.",
+            )
+        start, latest = self._distances[:1], self._distances[1:][-_WORSE_CHECKS:]
+        if self._has_cloning_start and len(latest) == _WORSE_CHECKS and min(latest) > _WORSE_FACTOR * start[0]:
+            yield (
+                "below cloning",
+                f"For {_WORSE_CHECKS} checks the policy has been further from the demos ({latest[-1]:.2f}) than its "
+                f"cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
+                "--set cloning.weight=1 or a smaller trpo.max_kl; --algo bc may be all that these demos need.",
+            )
+
+    def _full_series(self, name: str) -> list[float]:
+        """The metric in each recent iteration, or nothing until there are enough."""
+        values = [metrics[name] for metrics in self._recent if name in metrics]
+        return values if len(values) == _RECENT_ITERATIONS else []

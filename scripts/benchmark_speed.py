@@ -1,0 +1,227 @@
+#!/usr/bin/env python
+"""Measure gailkit's speed and memory beside their yardsticks, and print the tables of docs/performance.md.
+
+Every measurement runs in a fresh process. Repeats take turns, so that a slow spell of the machine hits all alike.
+It needs the `mujoco` and `benchmarks` extras, and a quiet machine.
+"""
+
+import json
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+import psutil
+from benchmarking import describe_machine, markdown_table, reference_demos_option
+
+import gailkit
+
+Figures = dict[str, float]
+TASKS = ("Hopper-v5", "Walker2d-v5")
+PHASES = ("collect", "discriminator", "policy", "critic", "check")
+STEPS_PER_CHECK = 75_000  # As in a default run on Hopper.
+
+
+def bare_stepping(env_id: str, steps: int = 30_000) -> Figures:
+    """Two processes that do nothing but step the environment, with random actions drawn beforehand."""
+    context = multiprocessing.get_context("spawn")
+    together, rates = context.Barrier(2), context.SimpleQueue()
+    processes = [context.Process(target=_step_alone, args=(env_id, steps, seed, together, rates)) for seed in (0, 1)]
+    for process in processes:
+        process.start()
+    return {"steps_per_second": sum(rates.get() for _ in processes)}
+
+
+def _step_alone(env_id: str, steps: int, seed: int, together: Any, rates: Any) -> None:
+    env = gym.make(env_id)
+    env.reset(seed=seed)
+    env.action_space.seed(seed)
+    actions = [env.action_space.sample() for _ in range(steps)]
+    together.wait()
+    start = time.perf_counter()
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+    rates.put(steps / (time.perf_counter() - start))
+
+
+def training(demos: list[Path], steps: int = 2 * STEPS_PER_CHECK, settings: Any = None, **arguments: Any) -> Figures:
+    """The whole loop after the cloning start. Checks take time, and their steps are not counted."""
+    log, worker_bytes = [], [0]
+
+    def observe(metrics: Figures) -> None:
+        log.append(metrics)
+        if "check_distance" in metrics:
+            worker_bytes.extend(child.memory_info().rss for child in psutil.Process().children())
+
+    settings = {"selection.checks": max(1, steps // STEPS_PER_CHECK), **(settings or {})}
+    with tempfile.TemporaryDirectory() as folder:
+        gailkit.train(demos, out=folder, steps=steps, settings=settings, callback=observe, **arguments)
+    seconds = log[-1]["seconds"] - log[0]["seconds"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "steps_per_second": log[-1]["env_steps"] / seconds,
+        "start_seconds": log[0]["seconds"],
+        "learner_mb": peak / 1e6,
+        "worker_mb": max(worker_bytes) / 1e6,
+        **{phase: sum(each[f"seconds_{phase}"] for each in log[1:]) / seconds for phase in PHASES},
+    }
+
+
+def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
+    """sb3-contrib with the layers, rollout, minibatches and epochs of gailkit's LSTM + PPO."""
+    import torch
+    from sb3_contrib import RecurrentPPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+    class InputLayer(BaseFeaturesExtractor):
+        def __init__(self, space: gym.spaces.Box) -> None:
+            super().__init__(space, 64)
+            self.layer = torch.nn.Linear(space.shape[0], 64)
+
+        def forward(self, observations: torch.Tensor) -> torch.Tensor:
+            return torch.tanh(self.layer(observations))
+
+    torch.set_num_threads(threads)
+    env = make_vec_env(env_id, 16, seed=0, vec_env_cls=SubprocVecEnv if subprocesses else DummyVecEnv)
+    network = {
+        "features_extractor_class": InputLayer,
+        "lstm_hidden_size": 64,
+        "enable_critic_lstm": False,
+        "net_arch": {"pi": [64], "vf": [128, 128]},
+    }
+    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=128, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
+    model.learn(2048)
+    start = time.perf_counter()
+    model.learn(10 * 2048, reset_num_timesteps=False)
+    seconds = time.perf_counter() - start
+    env.close()
+    return {"steps_per_second": 10 * 2048 / seconds}
+
+
+def fisher_product(window: int) -> Figures:
+    """Milliseconds for one product of a GRU policy on 4,096 steps, on one thread."""
+    import numpy as np
+    import torch
+
+    from gailkit.envs.observations import Observations
+    from gailkit.optimizers.batch import Batch
+    from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+    from gailkit.policies.policy import Policy
+    from gailkit.settings.schema import PolicySettings
+
+    class CellCore(gailkit.Core):
+        def __init__(self, input_size: int, size: int) -> None:
+            super().__init__(input_size, size)
+            self.cell = torch.nn.GRUCell(input_size, size)
+
+        def step(self, inputs: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+            return self.cell(inputs, state)
+
+    torch.set_num_threads(1)
+    gailkit.register_core("cell", CellCore)
+    spaces = gym.spaces.Box(-np.inf, np.inf, (11,)), gym.spaces.Box(-1, 1, (3,))
+    policy, cell_policy = (Policy(*spaces, PolicySettings(core=core, width=64, memory=64)) for core in ("gru", "cell"))
+    shape = window, 4096 // window
+    observations = Observations(torch.randn(*shape, 11), torch.zeros(*shape, 0, dtype=torch.uint8))
+    unused = [torch.zeros(shape)] * 4
+    batch = Batch(observations, torch.rand(shape) < 0.002, torch.zeros(*shape, policy.state_size), *unused)
+    vector = torch.randn(sum(each.numel() for each in policy.parameters()))
+    fast, kept = FastFisher(policy, batch), GeneralFisher(cell_policy, batch)
+    return {
+        "fast": _median_ms(lambda: fast(vector)),
+        "kept": _median_ms(lambda: kept(vector)),
+        "rebuilt": _median_ms(lambda: GeneralFisher(cell_policy, batch)(vector)),
+    }
+
+
+def _median_ms(function: Callable[[], object]) -> float:
+    times = []
+    for _ in range(6):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times[1:])
+
+
+def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
+    hopper, found = [demos / "Hopper-v5.h5"], {}
+    for task in TASKS:
+        found[f"bare {task}"] = partial(bare_stepping, task)
+        for core in ("mlp", "gru"):
+            found[f"{core} {task}"] = partial(training, [demos / f"{task}.h5"], policy=core)
+    equal = {"ppo.max_kl": 1e9, "ppo.epochs": 5, "ppo.batch_size": 512, "critic.epochs": 5, "policy.width": 64}
+    found["lstm ppo"] = partial(training, hopper, STEPS_PER_CHECK, equal, policy="lstm", optimizer="ppo")
+    for name, subprocesses, threads in (("1 thread", False, 1), ("2 threads", False, 2), ("subprocesses", True, 1)):
+        found[f"peer, {name}"] = partial(recurrent_ppo, "Hopper-v5", subprocesses, threads)
+    for window in (32, 1000):
+        found[f"fisher {window}"] = partial(fisher_product, window)
+    found["10x environments"] = partial(training, hopper, settings={"rollout.envs": 160}, policy="gru")
+    found["10x demos"] = partial(training, 10 * hopper, policy="gru")
+    return found
+
+
+def tables(figures: dict[str, Figures]) -> list[str]:
+    def rate(name: str) -> float:
+        return figures[name]["steps_per_second"]
+
+    loop, peers, fisher, scaling = [], [], [], []
+    for core in ("mlp", "gru"):
+        for task in TASKS:
+            ours, bare = rate(f"{core} {task}"), rate(f"bare {task}")
+            phases = [f"{figures[f'{core} {task}'][phase]:.0%}" for phase in PHASES]
+            loop.append(
+                [f"{core.upper()} + TRPO, {task}", f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.0%}", *phases]
+            )
+    for name, each in figures.items():
+        if name.startswith("peer"):
+            peers.append(
+                [name[6:], f"{rate(name):,.0f}", f"{rate('lstm ppo'):,.0f}", f"{rate('lstm ppo') / rate(name):.1f}x"]
+            )
+        if name.startswith("fisher"):
+            times = [f"{each[route]:.1f} ms" for route in ("rebuilt", "kept", "fast")]
+            fisher.append([name[7:], *times, f"{each['rebuilt'] / each['fast']:.1f}x"])
+        if name.startswith(("10x", "gru Hopper")):
+            memory = [f"{each[process]:.0f} MB" for process in ("learner_mb", "worker_mb")]
+            label = name if name.startswith("10x") else "16 environments, 10,000 demonstrated steps"
+            scaling.append([label, f"{1e6 / rate(name):.0f} µs", f"{each['start_seconds']:.1f} s", *memory])
+    return [
+        markdown_table(["Run", "Steps/s", "Bare steps/s", "Share of bare", *PHASES], loop),
+        markdown_table(["RecurrentPPO's set-up", "Its steps/s", "gailkit's steps/s", "Ratio"], peers),
+        markdown_table(["Window", "GRUCell, rebuilt", "GRUCell, graph kept", "Fast route", "Ratio"], fisher),
+        markdown_table(["GRU + TRPO, Hopper-v5", "Time per step", "Cloning start", "Learner", "Each worker"], scaling),
+    ]
+
+
+@click.command(help=__doc__)
+@reference_demos_option
+@click.option("--repeats", default=3, show_default=True, help="Each figure is the median of this many.")
+@click.option("--only", metavar="TEXT", help="Only measurements whose name holds this; prints JSON.")
+def main(demos: Path, repeats: int, only: str | None) -> None:
+    chosen = {name: measure for name, measure in measurements(demos).items() if (only or "") in name}
+    samples: dict[str, list[Figures]] = {name: [] for name in chosen}
+    for _ in range(repeats):
+        for name, measure in chosen.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                samples[name].append(pool.submit(measure).result())
+            click.echo(f"{name}: { {key: round(value, 2) for key, value in samples[name][-1].items()} }", err=True)
+    medians = {
+        name: {key: statistics.median(each[key] for each in runs) for key in runs[0]} for name, runs in samples.items()
+    }
+    click.echo(json.dumps(medians, indent=2) if only else "\n\n".join([describe_machine(), *tables(medians)]))
+
+
+if __name__ == "__main__":
+    main()

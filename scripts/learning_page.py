@@ -1,0 +1,127 @@
+"""From the learning benchmark's results to the tables and curves of docs/benchmarks.md."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from benchmarking import markdown_table
+from learning_protocol import EARLY_ENDING, ROWS, SEEDS, Row
+from matplotlib.figure import Figure
+from scipy.stats import spearmanr
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+RESULTS, PEER_RESULTS, CURVES = (
+    PAGE.parent / "benchmarks" / name for name in ("learning.jsonl", "imitation.jsonl", "curves.png")
+)
+Run = dict[str, Any]
+_GOAL = 0.95
+
+
+def _read_lines(path: Path) -> list[Run]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def read_results() -> dict[str, Run]:
+    return {run["name"]: run for run in _read_lines(RESULTS)}
+
+
+def _runs(results: dict[str, Run], row: Row, variant: str) -> list[Run]:
+    """All the seeds, or none: a mean over those that happened to finish first would mislead."""
+    names = [row.name(variant, seed) for seed in SEEDS]
+    return [results[name] for name in names] if set(names) <= results.keys() else []
+
+
+def _mean(runs: list[Run], key: str = "score") -> str:
+    return f"{np.mean([run[key] for run in runs]):.2f}" if runs else ""
+
+
+def _first_at_goal(run: Run) -> dict[str, float] | None:
+    return next((check for check in run["curve"] if check["score"] >= _GOAL), None)
+
+
+def _thousands(steps: float) -> str:
+    return f"{steps / 1e6:.3g}M" if steps >= 1e6 else f"{steps / 1e3:.0f}k"
+
+
+def _steps_to_goal(runs: list[Run]) -> str:
+    return ", ".join(_thousands(check["env_steps"]) if check else "never" for check in map(_first_at_goal, runs))
+
+
+def score_table(results: dict[str, Run]) -> str:
+    lines = []
+    for row in ROWS:
+        gail, cloning, alone = (_runs(results, row, variant) for variant in ("gail", "bc", "no-bc"))
+        if gail and row.task != EARLY_ENDING:
+            score = f"**{_mean(gail)}** ({', '.join(_mean([run]) for run in gail)})"
+            missed = row.floor is not None and np.mean([run["score"] for run in gail]) < row.floor
+            floor = f"{row.floor or ''}{', missed' if missed else ''}"
+            figures = score, _mean(cloning), _mean(alone), floor, row.published, _steps_to_goal(gail)
+            lines.append([row.setting, row.task, _thousands(row.steps), *figures])
+    header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
+    return markdown_table([*header, f"First check at {_GOAL}"], lines)
+
+
+def endings_table(results: dict[str, Run]) -> str:
+    row, lines = next(row for row in ROWS if row.task == EARLY_ENDING), []
+    for label, variant in (("`--no-bc`", "gail"), ("`--algo bc`", "bc")):
+        if runs := _runs(results, row, variant):
+            lengths, expert = [run["length"] for run in runs], runs[0]["expert_length"]
+            each = ", ".join(f"{length:.0f}" for length in lengths)
+            lines.append([label, f"{np.mean(lengths):.1f} ({each})", expert, f"{np.mean(lengths) / expert - 1:+.1%}"])
+    return markdown_table(["Method", "Episode length (each seed)", "The expert's", "Difference"], lines)
+
+
+def ranking_table(results: dict[str, Run]) -> str:
+    lines = []
+    for row in ROWS:
+        if (runs := _runs(results, row, "gail")) and row.task != EARLY_ENDING:
+            curves = [np.array([(check["distance"], check["score"]) for check in run["curve"]]) for run in runs]
+            correlation = np.mean([spearmanr(-curve[:, 0], curve[:, 1]).statistic for curve in curves])
+            regret = np.mean([curve[:, 1].max() - curve[curve[:, 0].argmin(), 1] for curve in curves])
+            figures = f"{correlation:.2f}", f"{regret:.3f}", _mean(runs), _mean(runs, "last_score")
+            lines.append([row.setting, row.task, *figures])
+    return markdown_table(["Setting", "Task", "Rank correlation", "Regret", "`best`", "`last`"], lines)
+
+
+def peer_table(results: dict[str, Run]) -> str:
+    lines, medians = [], []
+    for name, runs in (("gailkit", _runs(results, ROWS[0], "gail")), ("imitation 1.0.1", _read_lines(PEER_RESULTS))):
+        if runs:
+            reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
+            times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
+            medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
+            ratio = f"{medians[-1] / medians[0]:.1f}x"
+            lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
+    return markdown_table(["Toolkit", "Steps, each seed", "Time, each seed", "Median", "Against gailkit"], lines)
+
+
+def draw_curves(results: dict[str, Run]) -> None:
+    rows = [row for row in ROWS if _runs(results, row, "gail")]
+    figure = Figure(figsize=(12, 2.5 * -(-len(rows) // 4) or 1), layout="constrained")
+    for number, row in enumerate(rows, start=1):
+        axes = figure.add_subplot(-(-len(rows) // 4), 4, number)
+        for variant, color in (("no-bc", "tab:orange"), ("gail", "tab:blue")):
+            for run in _runs(results, row, variant):
+                points = np.array([(check["env_steps"] / 1e6, check["score"]) for check in run["curve"]])
+                axes.plot(*points.T, color=color, linewidth=1)
+        axes.axhline(1, color="black", linewidth=0.6)
+        axes.set_title(f"{row.task}\n{row.setting}", fontsize=9)
+        axes.set(xlabel="million steps", ylabel="score" if number % 4 == 1 else "", ylim=(-0.1, 1.3))
+    figure.savefig(CURVES, dpi=80)
+
+
+def write_page() -> None:
+    """Replace what stands between each pair of `<!-- name -->` and `<!-- /name -->`."""
+    results, text = read_results(), PAGE.read_text()
+    blocks = {
+        "machine": "; ".join(sorted({run["machine"] for run in results.values()})) + ".",
+        "scores": score_table(results),
+        "endings": endings_table(results),
+        "ranking": ranking_table(results),
+        "peer": peer_table(results),
+    }
+    marked = re.compile(r"<!-- (\w+) -->.*?<!-- /\1 -->", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda match: f"<!-- {match[1]} -->\n{blocks[match[1]]}\n<!-- /{match[1]} -->", text))
+    draw_curves(results)

@@ -1,0 +1,66 @@
+"""The rows of the learning benchmark. Every row uses the default settings, but for those that define it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+SEEDS = (1, 2, 3)
+"""The defaults were tuned on seeds from 100 up."""
+EPISODES = 50
+POSITIONS = {"Hopper-v5": "0:5", "Walker2d-v5": "0:8", "HalfCheetah-v5": "0:8", "Ant-v5": "0:13"}
+EARLY_ENDING = "CartPole-v1-runaway"
+
+
+@dataclass(frozen=True)
+class Row:
+    setting: str
+    task: str
+    """The name of its demonstration file."""
+    steps: int
+    floor: float | None
+    """The least mean score that gailkit holds itself to."""
+    published: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    variants: tuple[str, ...] = ("gail", "bc")
+
+    def name(self, variant: str, seed: int) -> str:
+        return f"{self.setting} / {self.task} / {variant} / {seed}"
+
+    def settings_of(self, variant: str, seed: int) -> dict[str, Any]:
+        changes = {"gail": {}, "bc": {"run.algo": "bc", "cloning.enabled": True}, "no-bc": {"cloning.enabled": False}}
+        return {"run.steps": self.steps, "run.seed": seed, **self.settings, **changes[variant]}
+
+
+def _sparse(task: str, steps: int, floor: float, published: str) -> Row:
+    settings = {"demos.max_episodes": 4, "demos.subsample": 20}
+    return Row("200 pairs, MLP", task, steps, floor, published, settings, ("gail", "bc", "no-bc"))
+
+
+def _with_ppo(task: str) -> Row:
+    row = _sparse(task, 1_000_000, 0.9, "")
+    settings = row.settings | {"run.optimizer": "ppo"}
+    return replace(row, setting="200 pairs, MLP, PPO", settings=settings, variants=("gail", "bc"))
+
+
+def _blind(task: str, episodes: int, steps: int, floor: float | None, published: str = "") -> Row:
+    settings = {"demos.max_episodes": episodes, "policy.core": "gru", "policy.keep_obs": POSITIONS[task]}
+    setting = f"No velocities, GRU, {episodes} episode{'s' if episodes > 1 else ''}"
+    return Row(setting, task, steps, floor, published, settings)
+
+
+_NO_CLONING = {"cloning.enabled": False}
+ROWS = (
+    _sparse("Hopper-v5", 600_000, 0.95, "1.01"),
+    _sparse("HalfCheetah-v5", 600_000, 0.95, "1.01"),
+    replace(_sparse("Walker2d-v5", 2_000_000, 0.85, "0.73"), variants=("gail", "bc")),
+    replace(_sparse("Ant-v5", 2_000_000, 0.85, "0.75"), variants=("gail", "bc")),
+    _with_ppo("Hopper-v5"),
+    _with_ppo("HalfCheetah-v5"),
+    _blind("Hopper-v5", 10, 1_000_000, 0.95, "0.82"),
+    _blind("HalfCheetah-v5", 10, 1_000_000, 0.95, "0.90"),
+    _blind("Walker2d-v5", 10, 2_000_000, 0.75, "0.90"),
+    _blind("HalfCheetah-v5", 1, 1_000_000, 0.8),
+    Row("4 episodes, no cloning", "MountainCar-v0", 500_000, 0.9, "", {"demos.max_episodes": 4, **_NO_CLONING}),
+    Row("An expert that ends early, no cloning", EARLY_ENDING, 500_000, None, "", _NO_CLONING),
+    _blind("Hopper-v5", 1, 1_000_000, None),
+    _blind("Ant-v5", 10, 2_000_000, None, "0.76"),
+)

@@ -1,0 +1,95 @@
+#!/usr/bin/env python
+"""Record the benchmarks' demonstrations from the expert policies of the GAIL paper (Ho and Ermon, 2016).
+
+EXPERTS is your copy of the repository openai/imitation, or any folder that holds its expert files. Each task gets
+10 episodes with sampled actions. Reset seeds count from 0 and also seed the action noise. Episodes in which a
+locomotion expert fell are skipped.
+"""
+
+import itertools
+import json
+from pathlib import Path
+
+import click
+import gymnasium as gym
+import h5py
+import numpy as np
+
+import gailkit
+from gailkit.envs.source import EnvSource
+from gailkit.errors import GailkitError
+
+EXPERT_FILES = {
+    "Hopper-v5": "log_Hopper-v0_3.h5",
+    "Walker2d-v5": "walker_eb5b2e_1.h5",
+    "HalfCheetah-v5": "log_HalfCheetah-v0_2.h5",
+    "Ant-v5": "log_Ant-v1_0.h5",
+    "CartPole-v1": "CartPole-v0.h5",
+    "MountainCar-v0": "MountainCar-v0.h5",
+}
+ACTIVATIONS = {"tanh": np.tanh, "lrelu": lambda values: np.maximum(values, 0.01 * values)}
+
+
+class PaperExpert:
+    """The last snapshot in an expert file: a standardiser, affine layers, and logits or a Gaussian."""
+
+    def __init__(self, path: Path) -> None:
+        with h5py.File(path, "r") as file:
+            layers = json.loads(json.loads(file.attrs["args"])["policy_hidden_spec"])
+            self.activation = ACTIVATIONS[next(layer["func"] for layer in layers if "func" in layer)]
+            (policy,) = file["snapshots"][max(file["snapshots"])].values()
+            self.mean, squares = (policy[f"obsnorm/Standardizer/{name}_1_D"][0] for name in ("mean", "meansq"))
+            self.deviation = np.sqrt(np.maximum(squares - self.mean**2, 0)) + 1e-6
+            groups = [*policy["hidden/FeedforwardNet"].values(), policy["out"]]
+            self.layers = [(group["AffineLayer/W"][()], group["AffineLayer/b"][0]) for group in groups]
+            self.log_std = policy["logstdevs_1_Da"][0] if "logstdevs_1_Da" in policy else None
+
+    def sample(self, observation: np.ndarray, generator: np.random.Generator) -> np.ndarray | int:
+        # Ant once also reported the six forces on the world body, which are always zero.
+        padded = np.insert(observation, min(27, len(observation)), np.zeros(len(self.mean) - len(observation)))
+        values = (padded - self.mean) / self.deviation
+        for weight, bias in self.layers[:-1]:
+            values = self.activation(values @ weight + bias)
+        outputs = values @ self.layers[-1][0] + self.layers[-1][1]
+        if self.log_std is None:
+            weights = np.exp(outputs - outputs.max())
+            return int(generator.choice(len(weights), p=weights / weights.sum()))
+        return np.clip(outputs + np.exp(self.log_std) * generator.standard_normal(len(outputs)), -1, 1).astype("f4")
+
+
+def play(env: gym.Env, expert: PaperExpert, seed: int) -> gailkit.Episode:
+    generator = np.random.default_rng(seed)
+    observations, actions, rewards = [env.reset(seed=seed)[0]], [], []
+    terminated = truncated = False
+    while not (terminated or truncated):
+        actions.append(expert.sample(observations[-1], generator))
+        observation, reward, terminated, truncated, _ = env.step(actions[-1])
+        observations.append(observation)
+        rewards.append(reward)
+    arrays = np.array(observations, np.float32), np.array(actions), np.array(rewards)
+    return gailkit.Episode(len(actions), *arrays, "terminated" if terminated else "truncated", seed)
+
+
+@click.command(help=__doc__)
+@click.argument("experts", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), default="paper-demos", show_default=True)
+@click.option("--force", is_flag=True, help="Replace files in --out.")
+def main(experts: Path, out: Path, force: bool) -> None:
+    for env_id, name in EXPERT_FILES.items():
+        path = next(experts.rglob(name), None)
+        if path is None:
+            raise click.ClickException(f"There is no {name} under {experts}. Give a copy of openai/imitation.")
+        try:
+            expert, env = PaperExpert(path), EnvSource.from_user(env_id).make()
+            played = (play(env, expert, seed) for seed in range(200))
+            upright = (each for each in played if each.ending == "truncated" or env_id == "MountainCar-v0")
+            demos = gailkit.Demos(list(itertools.islice(upright, 10)), env_id, provenance={"expert": name})
+            gailkit.save_demos(demos, out / f"{env_id}.h5", force)
+        except GailkitError as error:
+            raise click.ClickException(str(error)) from error
+        returns = [each.total_reward or 0.0 for each in demos.episodes]
+        click.echo(f"{out / env_id}.h5: {len(returns)} episodes, mean return {np.mean(returns):.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+import warnings
+
+import pytest
+
+import gailkit
+from gailkit.training.health import HealthWatch
+from tests.toy_envs import tiny_run
+
+
+def warnings_of(log, has_cloning_start=True):
+    watch = HealthWatch(has_cloning_start)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for metrics in log:
+            watch.observe(metrics)
+    return [str(each.message) for each in caught]
+
+
+def series(name, values):
+    return [{name: value} for value in values]
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (series("discriminator_accuracy", [1.0] * 50), "right 100.0% of the time"),
+        (series("step_fraction", [0.0, 0.7] * 25), "rejected 10 of its last 20"),
+        (series("check_distance", [0.2, 0.5, 0.4, 0.6, 0.7]), "demos (0.60) than its cloning start was (0.20)"),
+    ],
+)
+def test_a_lasting_problem_is_reported_once_with_advice(log, expected):
+    (message,) = warnings_of(log)
+    assert expected in message
+    assert "--set" in message
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        series("discriminator_accuracy", [1.0] * 10 + [0.9] * 40),
+        series("step_fraction", [0.0, 1.0, 1.0] * 20),
+        series("check_distance", [0.2, 0.5, 0.5, 0.25, 0.5, 0.5]),
+    ],
+)
+def test_a_passing_one_is_not(log):
+    assert warnings_of(log) == []
+
+
+def test_without_cloning_there_is_no_start_to_fall_below():
+    assert warnings_of(series("check_distance", [0.2, 0.5, 0.5, 0.5]), has_cloning_start=False) == []
+
+
+def test_a_run_whose_steps_are_all_too_long_says_so(tmp_path):
+    reckless = {"trpo.max_kl": 1e12, "trpo.backtracks": 1, "cloning.weight": 1e3, "cloning.steps": 50}
+    with pytest.warns(gailkit.GailkitWarning, match="TRPO rejected"):
+        tiny_run(tmp_path, settings=reckless, steps=32 * 25)
