@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gailkit.envs.actions import action_layout
+
+SPACES = [
+    spaces.Box(-1, 1, (2, 2)),
+    spaces.Box(-1, 1, ()),
+    spaces.Box(-np.inf, np.inf, (2,)),
+    spaces.Box(0, 5, (2,), np.int32),
+    spaces.Discrete(3, start=-1),
+    spaces.MultiDiscrete([[2, 3], [4, 5]], start=[[0, 1], [2, 3]]),
+    spaces.MultiBinary(3),
+]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_actions_survive_the_trip_through_samples(space):
+    space.seed(0)
+    layout, actions = action_layout(space), np.array([space.sample() for _ in range(10)])
+    samples = layout.from_env(actions)
+    assert samples.shape == (10, layout.size)
+    assert layout.features(samples).shape == (10, layout.feature_size)
+    assert_array_equal(layout.to_env(samples), actions, strict=True)
+
+
+def test_the_environment_and_the_discriminator_get_the_same_clipped_action():
+    layout = action_layout(spaces.Box(np.float32([-1, 2]), np.float32([0, np.inf])))
+    samples = np.float32([[5, 1], [-5, 100], [-0.5, 3]])
+    assert layout.to_env(samples).tolist() == layout.features(samples).tolist() == [[0, 2], [-1, 100], [-0.5, 3]]
+    assert samples[0].tolist() == [5, 1]
+
+
+def test_whole_number_boxes_round_to_the_nearest():
+    layout, samples = action_layout(spaces.Box(0, 255, (3,), np.uint8)), np.float32([[1.7, -3, 300]])
+    assert layout.to_env(samples).tolist() == layout.features(samples).tolist() == [[2, 0, 255]]
+
+
+@pytest.mark.parametrize("actions", [[1, 3], [[1], [3]], [1.0, 3.0]])
+def test_discrete_actions_mean_the_same_in_any_form(actions):
+    samples = action_layout(spaces.Discrete(3, start=1)).from_env(np.array(actions))
+    assert (samples.tolist(), samples.dtype) == ([[0], [2]], np.int64)
+
+
+def test_discrete_features_are_one_hot_without_padding():
+    assert action_layout(spaces.MultiDiscrete([2, 3])).features(np.array([[1, 2]])).tolist() == [[0, 1, 0, 0, 1]]
+
+
+def test_gaussian_samples_have_the_outputs_mean_and_deviation_and_are_not_clipped():
+    layout, outputs = action_layout(spaces.Box(-1, 1, (2,))), np.tile([3, -1, np.log(2), np.log(0.5)], (20_000, 1))
+    samples = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
+    assert_allclose([samples.mean(0), samples.std(0)], [[3, -1], [2, 0.5]], rtol=0.02)
+    assert layout.choose(outputs[:1], None).tolist() == [[3, -1]]
+
+
+def test_categorical_samples_are_independent_draws_from_the_softmax():
+    layout, probabilities = action_layout(spaces.MultiDiscrete([2, 3])), np.array([[0.8, 0.2, 0], [0.1, 0.3, 0.6]])
+    outputs = np.tile(np.log(probabilities + 1e-300).ravel(), (20_000, 1))
+    samples = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
+    shares = np.bincount(samples @ [3, 1], minlength=9) / len(samples)
+    assert_allclose(shares, np.outer(*probabilities).ravel(), atol=0.01)
+    assert layout.choose(outputs[:1], None).tolist() == [[0, 2]]

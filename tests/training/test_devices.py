@@ -1,0 +1,224 @@
+"""Where tensors live. Without a GPU, whole runs take place on a pretend one."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+import gailkit
+from gailkit import GailkitError
+from gailkit.optimizers import OPTIMIZERS, TRPO
+from gailkit.optimizers.batch import Batch
+from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+from gailkit.policies.cores import CORES
+from gailkit.policies.policy import Policy
+from gailkit.training import task
+from gailkit.training.task import choose_device
+from tests.synthetic import ALL_CORES, CAMERA, flat_weights, make_policy, make_rollout, make_settings
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run
+
+aten = torch.ops.aten
+META, CPU = torch.device("meta"), torch.device("cpu")
+BRIEF = {"trpo.cg_steps": 2, "ppo.epochs": 1, "critic.epochs": 1, "cloning.steps": 1, "discriminator.updates": 1}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+class Remote(torch.Tensor):
+    """A meta tensor that keeps real values out of sight, so that a loss can still be read and a line search run."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, hidden):
+        layout = {"strides": hidden.stride(), "storage_offset": hidden.storage_offset(), "dtype": hidden.dtype}
+        tensor = torch.Tensor._make_wrapper_subclass(cls, hidden.shape, device=META, **layout)
+        tensor.hidden = hidden
+        return tensor
+
+    def __deepcopy__(self, memo):
+        twin = Remote(self.hidden.clone())
+        return nn.Parameter(twin, self.requires_grad) if isinstance(self, nn.Parameter) else twin
+
+    def tolist(self):
+        return self.hidden.tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
+        return run_remotely(operator, args, kwargs or {})
+
+
+def run_remotely(operator, args, kwargs):
+    """CUDA's rules: only a copy crosses devices, though a CPU scalar or a CPU index may meet a remote tensor."""
+    operands = args[:1] + args[2:] if operator in (aten.index.Tensor, aten.index_put_.default) else args
+    tensors = [each for each in tree_leaves((operands, kwargs)) if isinstance(each, torch.Tensor)]
+    remote, target = any(isinstance(each, Remote) for each in tree_leaves((args, kwargs))), kwargs.get("device")
+    if not remote and target != META:
+        return operator(*args, **kwargs)
+    copies = operator in (aten.copy_.default, aten._to_copy.default)
+    if remote and not copies and any(each.ndim and not isinstance(each, Remote) for each in tensors):
+        raise RuntimeError(f"{operator} got tensors from two devices")
+    plain_args, plain_kwargs = tree_map_only(Remote, lambda each: each.hidden, (args, kwargs))
+    result = operator(*plain_args, **plain_kwargs | ({"device": CPU} if target else {}))
+    if target == CPU or (operator is aten.copy_.default and not isinstance(args[0], Remote)):
+        return result
+    return return_and_correct_aliasing(operator, args, kwargs, tree_map_only(torch.Tensor, Remote, result))
+
+
+class PretendGPU(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        return run_remotely(operator, args, kwargs or {})
+
+
+@pytest.fixture
+def placed(monkeypatch):
+    """Sends a policy that asks for `cuda` to the pretend GPU, and lists the policies that went anywhere."""
+    policies = []
+
+    def to(policy, device):
+        policies.append(policy)
+        return nn.Module.to(policy, META if device == "cuda" else device)
+
+    def choose_with_a_gpu(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.cuda, "is_available", lambda: True)
+            return choose_device(*arguments)
+
+    monkeypatch.setattr(Policy, "to", to)
+    monkeypatch.setattr(task, "choose_device", choose_with_a_gpu)
+    return policies
+
+
+@pytest.fixture(autouse=True)
+def few_points(monkeypatch):
+    monkeypatch.setattr("gailkit.evaluation.distance.POINTS", 16)
+
+
+class Camera(gym.Env):
+    observation_space, action_space = CAMERA, gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observation_space.sample(), 0.0, self.steps == 5, False, {}
+
+
+def brief_run(out, device, demos=CARTPOLE_DEMOS, settings=None, **arguments):
+    settings = BRIEF | {"run.device": device, "rollout.steps": 4} | (settings or {})
+    return tiny_run(out, demos, settings, steps=16, **arguments)
+
+
+def pretend_run(*arguments, **keywords):
+    with PretendGPU():
+        return brief_run(*arguments, **keywords)
+
+
+def saved_weights(run):
+    return torch.load(run / "checkpoints" / "last.pt", weights_only=True)["policy"]["weights"]
+
+
+def assert_usable_on_a_cpu(run):
+    assert all(value.device == CPU and value.isfinite().all() for value in saved_weights(run).values())
+    predictor = gailkit.load_policy(run)
+    assert predictor.action_space.contains(predictor.predict(predictor.observation_space.sample())[0])
+
+
+@pytest.mark.parametrize(
+    ("wish", "has_images", "has_gpu", "device"),
+    [
+        ("auto", False, True, "cpu"),
+        ("auto", True, True, "cuda"),
+        ("auto", True, False, "cpu"),
+        ("cpu", True, True, "cpu"),
+        ("cuda", False, True, "cuda"),
+    ],
+)
+def test_a_wish_is_obeyed_and_auto_takes_a_gpu_only_for_images(monkeypatch, wish, has_images, has_gpu, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    assert choose_device(wish, has_images) == device
+
+
+def test_cuda_without_a_gpu_is_refused_before_any_work(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(GailkitError, match="Use --device cpu"):
+        brief_run(tmp_path / "run", "cuda")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("core", "optimizer", "demos", "route"),
+    [
+        ("mlp", "trpo", CARTPOLE_DEMOS, "auto"),
+        ("gru", "trpo", PENDULUM_DEMOS, "auto"),
+        ("lstm", "trpo", CARTPOLE_DEMOS, "auto"),
+        ("gru", "trpo", CARTPOLE_DEMOS, "general"),
+        *(("mlp", name, PENDULUM_DEMOS, "auto") for name in OPTIMIZERS.names() if name != "trpo"),
+    ],
+)
+def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, placed, core, optimizer, demos, route):
+    run = pretend_run(tmp_path, "cuda", demos, {"trpo.fisher": route}, policy=core, optimizer=optimizer)
+    assert {type(value) for value in placed[0].state_dict().values()} == {Remote}
+    assert_usable_on_a_cpu(run)
+
+
+def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed):
+    demos = gailkit.collect_demos(Camera, lambda observation: int(observation["mode"]), episodes=2)
+    assert_usable_on_a_cpu(pretend_run(tmp_path / "auto", "auto", demos, {"run.threads": 1}, env=Camera))
+    brief_run(tmp_path / "cpu", "cpu", demos, {"run.threads": 1}, env=Camera)
+    assert [policy.device for policy in placed] == [META, CPU]
+
+
+def test_the_pretend_gpu_notices_a_tensor_left_on_the_cpu(tmp_path, placed, monkeypatch):
+    tensor = Policy.tensor
+    monkeypatch.setattr(Policy, "tensor", lambda policy, array: tensor(policy, array).cpu())
+    with pytest.raises(RuntimeError, match="two devices"):
+        pretend_run(tmp_path, "cuda")
+
+
+def test_the_pretend_gpu_notices_a_missing_copy_to_the_cpu(tmp_path, placed, monkeypatch):
+    monkeypatch.setattr(Remote, "cpu", lambda tensor: tensor)
+    with pytest.raises((RuntimeError, TypeError), match="numpy"):
+        pretend_run(tmp_path, "cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("demos", [CARTPOLE_DEMOS, PENDULUM_DEMOS], ids=lambda path: path.stem)
+@pytest.mark.parametrize("optimizer", OPTIMIZERS.names())
+@pytest.mark.parametrize("core", CORES.names())
+def test_a_run_on_a_gpu_loads_on_a_cpu(tmp_path, core, optimizer, demos):
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    run = tiny_run(tmp_path, demos, {"run.device": "cuda"}, policy=core, optimizer=optimizer)
+    assert torch.cuda.max_memory_allocated() > before
+    assert_usable_on_a_cpu(run)
+
+
+def batch_on(device, policy, dtype):
+    rollout, advantages = make_rollout(policy), np.random.default_rng(0).standard_normal((12, 3))
+    return Batch.from_rollout(rollout, advantages, policy.to(device, dtype))
+
+
+@needs_gpu
+@pytest.mark.parametrize("core", ALL_CORES)
+def test_fisher_products_on_a_gpu_agree_with_each_other_and_with_the_cpu(core):
+    policy, twin = make_policy(core), make_policy(core)
+    vector = torch.randn_like(flat_weights(twin), dtype=torch.float64)
+    expected = GeneralFisher(twin, batch_on("cpu", twin, torch.float64).windows(4))(vector)
+    windows = batch_on("cuda", policy, torch.float64).windows(4)
+    for route in [GeneralFisher, FastFisher] if policy.is_built_in else [GeneralFisher]:
+        assert_close(route(policy, windows)(vector.cuda()).cpu(), expected)
+
+
+@needs_gpu
+@pytest.mark.parametrize("core", ALL_CORES)
+def test_trpo_differentiates_twice_on_a_gpu_with_cudnn_switched_on(core):
+    policy = make_policy(core)
+    batch, settings = batch_on("cuda", policy, torch.float32), make_settings(trpo={"fisher": "general"})
+    assert TRPO(policy, settings, np.random.default_rng(0)).update(batch, lambda: 0.0, 1.0)["step_fraction"] > 0
