@@ -24,6 +24,14 @@ _SETTING_OF_FLAG = {
 _COUNT = click.IntRange(min=1)
 
 
+def _list_settings(context: click.Context, parameter: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from gailkit.settings.toml import describe_settings
+
+        click.echo(describe_settings())
+        context.exit()
+
+
 @click.command("train", cls=Command)
 @click.option(
     "--demos", metavar="FILE", multiple=True, help="Demonstrations; repeatable. Default: the one file in demos/."
@@ -49,6 +57,14 @@ _COUNT = click.IntRange(min=1)
 )
 @click.option("--config", metavar="FILE.toml", help="Settings, such as a run's config.toml.")
 @click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any setting; repeatable.")
+@click.option(
+    "--list-settings",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_list_settings,
+    help="Show every setting.",
+)
 def train_command(
     demos: tuple[str, ...],
     env: str | None,

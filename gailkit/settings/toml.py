@@ -4,7 +4,9 @@ Changes to settings travel as a flat mapping from "section.key" to a value.
 """
 
 import codecs
+import itertools
 import json
+import textwrap
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -96,6 +98,18 @@ def to_toml(settings: Settings) -> str:
     if "kwargs" in sections["env"]:
         sections["env"]["kwargs"] = json.dumps(settings.env.kwargs)  # They may hold null, which TOML lacks.
     return tomli_w.dumps(sections)
+
+
+def describe_settings() -> str:
+    """Every setting as TOML, under its meaning. One whose default depends on the task is commented out."""
+    lines = []
+    for section, fields in itertools.groupby(all_fields().items(), lambda item: item[0].partition(".")[0]):
+        lines.append(f"\n[{section}]")
+        for name, field in fields:
+            key = name.partition(".")[2]
+            lines += textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
+            lines.append(f"# {key} =" if field.default is None else tomli_w.dumps({key: field.default}).strip())
+    return "\n".join(lines).lstrip()
 
 
 def _known(name: str) -> str:

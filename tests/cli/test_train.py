@@ -10,6 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from gailkit.cli.main import main
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import read_changes, with_changes
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, TINY
 
 QUICK = ["--steps", "64", *(f"--set={name}={value}" for name, value in TINY.items())]
@@ -46,6 +48,13 @@ def test_flags_override_set_which_overrides_the_file():
     assert (config["run"]["seed"], config["trpo"]["max_kl"], config["trpo"]["damping"]) == (3, 0.125, 0.25)
     assert (config["demos"]["max_episodes"], config["demos"]["subsample"]) == (2, 5)
     assert (config["policy"]["keep_obs"], config["cloning"]["enabled"]) == ("0,2", False)
+
+
+def test_the_list_of_settings_is_a_config_file_of_the_defaults():
+    Path("listed.toml").write_text(run("train", "--list-settings").stdout)
+    changes = read_changes(Path("listed.toml"))
+    assert "trpo.max_kl" in changes
+    assert with_changes(Settings(), changes) == Settings()
 
 
 def test_each_run_gets_a_new_folder():
