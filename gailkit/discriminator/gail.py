@@ -51,8 +51,6 @@ class GAILReward:
                 self.replay.sample(size, self.generator),
             )
             expert, policy = (self.discriminator.inputs(side.map(self.tensor)) for side in sides)
-            if self.settings.noise:
-                expert, policy = (x + self.settings.noise * torch.randn_like(x) for x in (expert, policy))
             expert_logits, policy_logits = network(torch.cat([expert, policy])).chunk(2)
             loss = classification_loss(expert_logits, policy_logits)
             penalty = gradient_penalty(network, expert, policy, self.tensor(self.generator.random((size, 1))))
@@ -68,9 +66,7 @@ class GAILReward:
         """The reward of each step [T, B], and that of each step after a termination."""
         logits = self.discriminator(self._transitions(rollout).map(self.tensor)).cpu().numpy()
         ending = ending_logit(self.expert_rate, float(np.mean(self.recent_rates)))
-        return reward_from_logit(logits + self.settings.shift).reshape(rollout.first.shape), float(
-            reward_from_logit(ending + self.settings.shift)
-        )
+        return reward_from_logit(logits).reshape(rollout.first.shape), float(reward_from_logit(ending))
 
     def _transitions(self, steps: Rollout | DemoSteps) -> Transitions:
         following = steps.next_observations if self.settings.motion else steps.next_observations[..., :0]

@@ -54,13 +54,13 @@ class Batch:
     def windows(self, length: int) -> "Batch":
         """Cut into sequences of `length` steps. They start from stored states, so they need no padding.
 
-        Steps past the last whole window are left out.
+        Where they do not come out even, the last window overlaps the one before it, so that no step is lost.
         """
-        length = min(length, len(self.first))
-        count = len(self.first) // length
-        return self._map(
-            lambda field: field[: count * length].unflatten(0, (count, length)).transpose(0, 1).flatten(1, 2)
-        )
+        steps = len(self.first)
+        length = min(length, steps)
+        starts = torch.arange(0, steps, length).clamp(max=steps - length)
+        rows = (torch.arange(length).unsqueeze(1) + starts).to(self.first.device)
+        return self._map(lambda field: field[rows].flatten(1, 2))
 
     def take(self, sequences: np.ndarray) -> "Batch":
         index = torch.as_tensor(sequences, device=self.first.device)

@@ -10,6 +10,8 @@ from gailkit.policies.distributions import Categorical, Distribution, Gaussian
 
 _IMPOSSIBLE_LOGIT = -1e9
 _LOOSE_BOUNDS = 50
+_NOISE_SHARE = 0.5
+_LEAST_NOISE = 0.05
 
 
 class Head(nn.Module):
@@ -48,9 +50,9 @@ class Head(nn.Module):
 class GaussianHead(Head):
     """The network works in units where the action's range is [-1, 1]; `constants` are the log deviations."""
 
-    def __init__(self, feature_size: int, actions: ContinuousActions, log_std: float) -> None:
-        super().__init__(feature_size, actions.size, torch.full((actions.size,), log_std))
-        self.actions = actions
+    def __init__(self, feature_size: int, actions: ContinuousActions, log_std: float | None) -> None:
+        super().__init__(feature_size, actions.size, torch.full((actions.size,), -1.0 if log_std is None else log_std))
+        self.actions, self.noise_is_given = actions, log_std is not None
         self.fit(None)
 
     def fit(self, samples: np.ndarray | None) -> None:
@@ -66,6 +68,10 @@ class GaussianHead(Head):
         half_range = (high - low) / 2
         self.offset.copy_(torch.from_numpy(np.concatenate([low + half_range, np.log(half_range)])))
         self.gain[: len(low)] = torch.from_numpy(half_range)
+        if samples is not None and not self.noise_is_given:
+            # Noise that suits an expert who swings between the bounds would drown one who acts gently.
+            size = np.sqrt(np.square((np.clip(samples, low, high) - low) / half_range - 1).mean(axis=0))
+            self.constants.data.copy_(torch.from_numpy(np.log(np.maximum(_NOISE_SHARE * size, _LEAST_NOISE))))
 
     def distribution(self, outputs: Tensor) -> Gaussian:
         return Gaussian(outputs)
@@ -87,7 +93,7 @@ class CategoricalHead(Head):
         return Categorical(outputs, self.choices)
 
 
-def make_head(feature_size: int, actions: ActionLayout, log_std: float) -> Head:
+def make_head(feature_size: int, actions: ActionLayout, log_std: float | None) -> Head:
     if isinstance(actions, ContinuousActions):
         return GaussianHead(feature_size, actions, log_std)
     return CategoricalHead(feature_size, actions)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from gailkit.envs.nested import leaf_at
 from gailkit.envs.spaces import describe, leaf_spaces
@@ -36,18 +37,20 @@ class Predictor:
         """
         batch, single = self._as_batch(observation)
         encoded = self._observations.encode(batch)
-        if not np.isfinite(encoded.vector).all():
-            raise GailkitError("predict got an observation that holds NaN or infinity. Check where it comes from.")
         memory = np.zeros((len(encoded), self._actor.state_size), np.float32)
         if state is not None and memory.size:
-            if np.size(state) != memory.size:
+            if np.size(state) != memory.size or not np.isfinite(state).all():
                 raise GailkitError(
                     f"predict got a state of {np.size(state)} values where {len(encoded)} observations need "
-                    f"{memory.size}. Pass the state that the last call returned, or None."
+                    f"{memory.size} finite ones. Pass the state that the last call returned, or None."
                 )
             memory[:] = np.reshape(state, memory.shape)
-            if episode_start is not None:
-                memory[np.broadcast_to(np.ravel(episode_start).astype(bool), len(memory))] = 0
+            starts = np.ravel(False if episode_start is None else episode_start).astype(bool)
+            if len(starts) not in (1, len(memory)):
+                raise GailkitError(
+                    f"predict got {len(starts)} episode starts for {len(memory)} observations. Give one for each."
+                )
+            memory[np.broadcast_to(starts, len(memory))] = 0
         outputs, memory = self._actor(encoded, memory)
         noise = None if deterministic else self._actions.noise(self._generator, len(outputs))
         actions = self._actions.to_env(self._actions.choose(outputs, noise))
@@ -63,6 +66,7 @@ class Predictor:
                 array = np.asarray(leaf_at(observation, path))
             except (KeyError, IndexError, TypeError, ValueError) as error:
                 raise GailkitError(f"predict cannot read '{'/'.join(path)}' of the observation. {expected}") from error
+            _check_values(array, space, expected)
             shape = space.shape or ()
             # Stable-Baselines3 moves an image's channels to the front before a policy sees it.
             if len(shape) == 3 and array.shape[-3:] != shape and array.shape[-3:] == (shape[2], *shape[:2]):
@@ -77,3 +81,14 @@ class Predictor:
         if len(leading) > 1:
             raise GailkitError(f"The observation's parts have different batch sizes. {expected}")
         return batch["root"], leading == {()}
+
+
+def _check_values(array: np.ndarray, space: spaces.Space, expected: str) -> None:
+    if array.dtype.kind not in "biuf" or not array.size:
+        raise GailkitError(
+            f"predict got an observation that is empty or holds something other than numbers. {expected}"
+        )
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise GailkitError("predict got an observation that holds NaN or infinity. Check where it comes from.")
+    if array.dtype.kind == "f" and np.dtype(space.dtype).kind != "f" and (array % 1).any():
+        raise GailkitError(f"predict got fractions where the observation holds whole numbers. {expected}")

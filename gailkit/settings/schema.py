@@ -67,8 +67,9 @@ class PolicySettings(Section):
     """Steps that a gradient flows back through a recurrent core."""
     motion: bool = True
     """Give a recurrent policy the observation's change since the last step."""
-    log_std: Annotated[float, Field(ge=-10, le=3)] = -1.4
-    """The log deviation that continuous actions start with, where their range is [-1, 1]."""
+    log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
+    """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
+    demonstrated actions' size."""
 
 
 class RolloutSettings(Section):
@@ -91,9 +92,9 @@ class CloningSettings(Section):
     """Demonstrated steps in a batch."""
     learning_rate: Positive = 2e-3
     """Adam's step size in the cloning start."""
-    noise: Weight = 0.2
+    noise: Weight = 0.25
     """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states."""
-    weight: Weight = 0.1
+    weight: Weight = 0.5
     """The weight of the cloning term in the policy's loss."""
     half_life: Positive = 0.25
     """The share of the run over which that weight halves."""
@@ -112,8 +113,6 @@ class DiscriminatorSettings(Section):
     """Recent rollouts that the policy's side is drawn from."""
     gradient_penalty: Weight = 1.0
     """The weight of the squared slope of the logit, between the two sides."""
-    shift: float = 0.0
-    noise: float = 0.0
     motion: bool | None = None
     """Show it the observation's change. Default: with a recurrent policy or `keep_obs`."""
 
@@ -136,7 +135,7 @@ class CriticSettings(Section):
 class TRPOSettings(Section):
     max_kl: Positive = 0.02
     """The bound on a step's mean KL divergence. It shrinks towards the end of the run."""
-    damping: Weight = 0.02
+    damping: Weight = 0.1
     """Added to the Fisher matrix's diagonal."""
     cg_steps: Count = 10
     """Conjugate-gradient steps."""

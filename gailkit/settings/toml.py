@@ -35,13 +35,13 @@ def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     sections = settings.model_dump()
     for name, value in changes.items():
         section, key = _known(name).split(".")
-        sections[section][key] = _plain(value)
+        sections[section][key] = _json_object(value) if name == "env.kwargs" else _plain(value)
     try:
         return Settings.model_validate(sections)
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"][:2]))
-        raise GailkitError(f"The setting {name} cannot be {problem['input']!r}. {problem['msg']}.") from error
+        raise GailkitError(f"The setting {name} cannot be {problem['input']!r:.60}. {problem['msg']}.") from error
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -54,7 +54,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return name, value
     try:
         return name, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return name, value
 
 
@@ -64,10 +64,8 @@ def read_changes(path: Path) -> dict[str, Any]:
         entries = table.items() if isinstance(table, dict) else [("", table)]
         changes.update({f"{section}.{key}".rstrip("."): value for key, value in entries})
     try:
-        if isinstance(changes.get("env.kwargs"), str):
-            changes["env.kwargs"] = json.loads(changes["env.kwargs"])
         with_changes(Settings(), changes)
-    except (GailkitError, ValueError) as error:
+    except GailkitError as error:
         raise GailkitError(f"{path}: {error}") from error
     return changes
 
@@ -119,6 +117,19 @@ def _known(name: str) -> str:
     same_key = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
     hint = f"Did you mean {' or '.join(map(repr, same_key))}?" if same_key else suggest(name, fields)
     raise GailkitError(f"Unknown setting '{name}'. {hint}")
+
+
+def _json_object(value: Any) -> Any:
+    """The environment's arguments, from a table or from JSON text. They are stored as JSON, so they must fit it."""
+    try:
+        value = json.loads(value) if isinstance(value, str) else value
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise GailkitError(
+            f"""The setting env.kwargs is not JSON ({error}). Write it like {{"g": 9.81}}, """
+            "or pass other objects to the environment inside a factory."
+        ) from error
+    return value
 
 
 def _plain(value: Any) -> Any:

@@ -53,15 +53,19 @@ class Trainer:
         with clock("collect"):
             rollout = self.collector.finish()
         with clock("discriminator"):
-            metrics = self.reward.update(rollout)
+            if iteration == 1:
+                self.reward.update(rollout)
             rewards, ending_reward = self.reward.score(rollout)
         with clock("policy"):
             advantages, value_targets = self.critic.advantages(rollout, rewards, ending_reward)
             batch = Batch.from_rollout(rollout, advantages, self.policy)
             cloning_term = self.cloning.term(schedule.progress(iteration))
-            metrics |= self.optimizer.update(batch, cloning_term, schedule.step_scale(iteration))
-        metrics |= self._check_and_go_on(iteration)
-        with clock("critic"):  # Acting needs no critic, so the workers are already on the next rollout.
+            metrics = self.optimizer.update(batch, cloning_term, schedule.step_scale(iteration))
+        metrics = metrics | self._check_and_go_on(iteration)
+        # Acting needs neither of these two, so they learn while the workers collect the next rollout.
+        with clock("discriminator"):
+            metrics |= self.reward.update(rollout)
+        with clock("critic"):
             metrics |= self.critic.fit(rollout, value_targets)
         entropy = self.policy.head.distribution(batch.old_outputs).entropy().mean().item()
         learned = {"learned_reward": float(rewards.mean()), "ending_reward": ending_reward, "entropy": entropy}

@@ -13,8 +13,8 @@ def test_advantages_are_standardised():
 def test_windows_hold_consecutive_steps_of_one_environment_in_every_field():
     batch = make_batch(make_policy("gru"), steps=9, envs=2)
     windows = batch.windows(4)
-    assert windows.first.shape == (4, 4)
-    for column, (start, env) in enumerate([(0, 0), (0, 1), (4, 0), (4, 1)]):
+    assert windows.first.shape == (4, 6)
+    for column, (start, env) in enumerate([(0, 0), (0, 1), (4, 0), (4, 1), (5, 0), (5, 1)]):
         window, rows = windows.take(np.array([column])), (slice(start, start + 4), [env])
         assert torch.equal(window.observations.vector, batch.observations.vector[rows])
         for name in vars(batch).keys() - {"observations"}:

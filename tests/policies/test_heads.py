@@ -63,3 +63,9 @@ def test_choices_start_uniform_and_padding_is_impossible():
     distribution = head(torch.zeros(4))
     assert distribution.log_probs.exp().ravel().tolist() == pytest.approx([0.5, 0.5, 0, 0, 0.25, 0.25, 0.25, 0.25])
     assert head.cloning_loss(distribution, torch.tensor([1, 3])).item() == pytest.approx(math.log(8))
+
+
+def test_the_default_noise_is_half_the_size_of_the_demonstrated_actions():
+    head = make_head(4, action_layout(spaces.Box(0, 10, (3,))), None)
+    head.fit(np.float32([[0, 4, 5], [10, 4, 5]]))
+    assert head(torch.zeros(4)).log_std.exp().tolist() == pytest.approx([2.5, 0.5, 0.25])

@@ -90,6 +90,10 @@ def test_tuple_observations_work_alone_and_batched():
         (VECTOR, np.zeros((2, 2, 3)), r"shape \(2, 2, 3\)"),
         (VECTOR, (np.zeros(3), {}), "cannot read"),
         (VECTOR, [0, np.nan, 0], "NaN"),
+        (VECTOR, ["a", "b", "c"], "other than numbers"),
+        (VECTOR, np.zeros((0, 3)), "empty"),
+        (spaces.Discrete(3), None, "other than numbers"),
+        (spaces.Discrete(3), 1.7, "fractions"),
         (spaces.Discrete(3), 3, "outside its space"),
         (spaces.Dict(a=VECTOR, b=VECTOR), {"a": ROWS}, "cannot read 'b'"),
         (spaces.Dict(a=VECTOR, b=VECTOR), {"a": ROWS, "b": ROWS[0]}, "different batch sizes"),
@@ -105,3 +109,7 @@ def test_the_state_of_another_batch_is_refused():
     _, state = predictor.predict(ROWS)
     with pytest.raises(GailkitError, match="Pass the state that the last call returned"):
         predictor.predict(ROWS[0], state)
+    with pytest.raises(GailkitError, match="finite"):
+        predictor.predict(ROWS, (state[0] * np.nan,))
+    with pytest.raises(GailkitError, match="3 episode starts for 2 observations"):
+        predictor.predict(ROWS, state, [1, 0, 0])

@@ -120,3 +120,18 @@ def test_a_bad_file_is_explained_and_named(path, content, message):
 def test_a_path_that_is_no_file_is_explained(tmp_path, name):
     with pytest.raises(GailkitError, match="Cannot read"):
         read_changes(tmp_path / name)
+
+
+@pytest.mark.parametrize("text", ['{"g": 9}', "{g = 9}"])
+def test_the_environments_arguments_may_be_json_or_toml(text):
+    assert with_changes(Settings(), dict([parse_assignment(f"env.kwargs={text}")])).env.kwargs == {"g": 9}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["env.kwargs={d=2020-01-01}", "run.seed=" + "9" * 5000, "run.seed=" + "[" * 5000],
+    ids=["date", "long", "deep"],
+)
+def test_an_outlandish_value_is_refused_by_name(text):
+    with pytest.raises(GailkitError, match=text.partition("=")[0]):
+        with_changes(Settings(), dict([parse_assignment(text)]))
