@@ -24,20 +24,23 @@ class Batch:
     """The policy's state before each step, as it was when acting."""
     samples: Tensor
     advantages: Tensor
-    """Standardised over the rollout."""
+    """Standardised over the rollout, plus the entropy bonus."""
     old_outputs: Tensor
     """The action distribution before the update."""
     old_log_probs: Tensor
 
     @staticmethod
-    def from_rollout(rollout: Rollout, advantages: np.ndarray, policy: Policy) -> "Batch":
+    def from_rollout(rollout: Rollout, advantages: np.ndarray, policy: Policy, entropy_bonus: float = 0.0) -> "Batch":
+        """Entropy is the mean of -log pi(a | s), so a bonus for it is a bonus for surprising samples."""
         tensor = policy.tensor
         observations, first = rollout.observations.map(tensor), tensor(rollout.first)
         states, samples = tensor(rollout.states[:-1]), tensor(rollout.samples)
         standardized = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         with torch.no_grad():
             old, _ = policy(observations, first, states[0])
-        return Batch(observations, first, states, samples, tensor(standardized), old.outputs, old.log_prob(samples))
+        log_probs = old.log_prob(samples)
+        with_bonus = tensor(standardized) - entropy_bonus * (log_probs - log_probs.mean())
+        return Batch(observations, first, states, samples, with_bonus, old.outputs, log_probs)
 
     @property
     def sequences(self) -> int:

@@ -29,7 +29,9 @@ class RunSettings(Section):
     """Decides every random draw of the run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
-    hold: float = 0.5
+    entropy_bonus: Weight | None = None
+    """The weight of the policy's entropy beside standardised advantages. Default: 0.1 for discrete actions, which
+    would soon stop exploring, else 0."""
     threads: Count | None = None
     """The learner's threads. Default: 1, or up to 4 for images."""
 

@@ -10,7 +10,6 @@ class Schedule:
 
     def __init__(self, settings: Settings) -> None:
         self._envs, self._steps, self._checks = settings.rollout.envs, settings.rollout.steps, settings.selection.checks
-        self._hold = settings.run.hold
         self._steps_per_env = max(1, (settings.run.steps or 0) // self._envs)
         self.iterations = 0 if settings.run.algo == "bc" else max(1, self._steps_per_env // self._steps)
 
@@ -27,8 +26,11 @@ class Schedule:
         return (iteration - 1) / self.iterations
 
     def step_scale(self, iteration: int) -> float:
-        """At a constant step size, policy and discriminator circle each other and the score swings."""
-        return min(1.0, max(_LEAST_STEP_SCALE, (1 - self.progress(iteration)) / (1 - self._hold)))
+        """Whole steps for half the run, and then shrinking ones.
+
+        At a constant step size, policy and discriminator circle each other and the score swings.
+        """
+        return min(1.0, max(_LEAST_STEP_SCALE, 2 * (1 - self.progress(iteration))))
 
     def check_is_due(self, iteration: int) -> bool:
         """At the start, at the end, and evenly between."""

@@ -114,6 +114,8 @@ def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: in
         "run.threads": run.threads or (min(4, usable_cores()) if has_images else 1),
         "rollout.workers": workers,
     }
+    if run.entropy_bonus is None:
+        changes["run.entropy_bonus"] = 0.0 if continuous else 0.1
     if settings.discriminator.motion is None:
         changes["discriminator.motion"] = bool(policy.state_size or settings.policy.keep_obs)
     return with_changes(settings, changes)

@@ -29,7 +29,7 @@ class Trainer:
         self.collector, self.folder, self.callback = collector, folder, callback
         self.clock, self.started = Stopwatch(), time.perf_counter()
         settings, seed = task.settings, task.settings.run.seed
-        self.schedule = Schedule(settings)
+        self.schedule, self.entropy_bonus = Schedule(settings), settings.run.entropy_bonus or 0.0
         self.policy = policy = task.policy.to(settings.run.device)
         expert_rate = task.endings.terminations_per_step
         self.reward = GAILReward(policy, task.demos, expert_rate, settings, stream(seed, "discriminator"))
@@ -58,7 +58,7 @@ class Trainer:
             rewards, ending_reward = self.reward.score(rollout)
         with clock("policy"):
             advantages, value_targets = self.critic.advantages(rollout, rewards, ending_reward)
-            batch = Batch.from_rollout(rollout, advantages, self.policy)
+            batch = Batch.from_rollout(rollout, advantages, self.policy, self.entropy_bonus)
             cloning_term = self.cloning.term(schedule.progress(iteration))
             metrics = self.optimizer.update(batch, cloning_term, schedule.step_scale(iteration))
         metrics = metrics | self._check_and_go_on(iteration)

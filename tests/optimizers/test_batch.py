@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.synthetic import make_batch, make_policy
+from gailkit.optimizers.batch import Batch
+from tests.synthetic import make_batch, make_policy, make_rollout
 
 
 def test_advantages_are_standardised():
@@ -19,3 +20,11 @@ def test_windows_hold_consecutive_steps_of_one_environment_in_every_field():
         assert torch.equal(window.observations.vector, batch.observations.vector[rows])
         for name in vars(batch).keys() - {"observations"}:
             assert torch.equal(getattr(window, name), getattr(batch, name)[rows])
+
+
+def test_the_entropy_bonus_favours_surprising_samples():
+    policy = make_policy()
+    batch = Batch.from_rollout(make_rollout(policy), np.zeros(make_rollout(policy).first.shape), policy, 0.5)
+    surprise = -batch.distribution(policy).log_prob(batch.samples).detach()
+    assert torch.allclose(batch.advantages, (surprise - surprise.mean()) / 2)
+    assert batch.advantages.std() > 0
