@@ -27,18 +27,18 @@ import gailkit
 
 Figures = dict[str, float]
 TASKS = ("Hopper-v5", "Walker2d-v5")
-PHASES = ("collect", "discriminator", "policy", "critic", "check")
+PHASES = ("collect", "score", "policy", "fits", "check")
 STEPS_PER_CHECK = 75_000  # As in a default run on Hopper.
 
 
-def bare_stepping(env_id: str, steps: int = 30_000) -> Figures:
-    """Two processes that do nothing but step the environment, with random actions drawn beforehand."""
+def bare_stepping(env_id: str, steps: int = 20_000) -> float:
+    """Steps per second of two processes that only step the environment, with random actions drawn beforehand."""
     context = multiprocessing.get_context("spawn")
     together, rates = context.Barrier(2), context.SimpleQueue()
     processes = [context.Process(target=_step_alone, args=(env_id, steps, seed, together, rates)) for seed in (0, 1)]
     for process in processes:
         process.start()
-    return {"steps_per_second": sum(rates.get() for _ in processes)}
+    return sum(rates.get() for _ in processes)
 
 
 def _step_alone(env_id: str, steps: int, seed: int, together: Any, rates: Any) -> None:
@@ -78,6 +78,13 @@ def training(demos: list[Path], steps: int = 2 * STEPS_PER_CHECK, settings: Any 
     }
 
 
+def beside_bare_stepping(demos: Path, core: str) -> Figures:
+    """A shared machine's speed drifts, so the yardstick is taken just before and just after each run."""
+    before, figures, after = bare_stepping(demos.stem), training([demos], policy=core), bare_stepping(demos.stem)
+    bare = (before + after) / 2
+    return figures | {"bare": bare, "share": figures["steps_per_second"] / bare}
+
+
 def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
     """sb3-contrib with the layers, rollout, minibatches and epochs of gailkit's LSTM + PPO."""
     import torch
@@ -102,13 +109,13 @@ def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
         "enable_critic_lstm": False,
         "net_arch": {"pi": [64], "vf": [128, 128]},
     }
-    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=128, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
-    model.learn(2048)
+    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=256, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
+    model.learn(4096)
     start = time.perf_counter()
-    model.learn(10 * 2048, reset_num_timesteps=False)
+    model.learn(4 * 4096, reset_num_timesteps=False)
     seconds = time.perf_counter() - start
     env.close()
-    return {"steps_per_second": 10 * 2048 / seconds}
+    return {"steps_per_second": 4 * 4096 / seconds}
 
 
 def fisher_product(window: int) -> Figures:
@@ -159,16 +166,24 @@ def _median_ms(function: Callable[[], object]) -> float:
 def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
     hopper, found = [demos / "Hopper-v5.h5"], {}
     for task in TASKS:
-        found[f"bare {task}"] = partial(bare_stepping, task)
         for core in ("mlp", "gru"):
-            found[f"{core} {task}"] = partial(training, [demos / f"{task}.h5"], policy=core)
-    equal = {"ppo.max_kl": 1e9, "ppo.epochs": 5, "ppo.batch_size": 512, "critic.epochs": 5, "policy.width": 64}
+            found[f"{core} {task}"] = partial(beside_bare_stepping, demos / f"{task}.h5", core)
+    equal = {
+        "rollout.steps": 256,
+        "ppo.max_kl": 1e9,
+        "ppo.epochs": 5,
+        "ppo.batch_size": 512,
+        "critic.epochs": 5,
+        "policy.width": 64,
+    }
     found["lstm ppo"] = partial(training, hopper, STEPS_PER_CHECK, equal, policy="lstm", optimizer="ppo")
     for name, subprocesses, threads in (("1 thread", False, 1), ("2 threads", False, 2), ("subprocesses", True, 1)):
         found[f"peer, {name}"] = partial(recurrent_ppo, "Hopper-v5", subprocesses, threads)
     for window in (32, 1000):
         found[f"fisher {window}"] = partial(fisher_product, window)
-    found["10x environments"] = partial(training, hopper, settings={"rollout.envs": 160}, policy="gru")
+    found["10x environments"] = partial(
+        training, hopper, 4 * 160 * 256, settings={"rollout.envs": 160, "rollout.steps": 256}, policy="gru"
+    )
     found["10x demos"] = partial(training, 10 * hopper, policy="gru")
     return found
 
@@ -180,11 +195,9 @@ def tables(figures: dict[str, Figures]) -> list[str]:
     loop, peers, fisher, scaling = [], [], [], []
     for core in ("mlp", "gru"):
         for task in TASKS:
-            ours, bare = rate(f"{core} {task}"), rate(f"bare {task}")
-            phases = [f"{figures[f'{core} {task}'][phase]:.0%}" for phase in PHASES]
-            loop.append(
-                [f"{core.upper()} + TRPO, {task}", f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.0%}", *phases]
-            )
+            run = figures[f"{core} {task}"]
+            rates = [f"{run[key]:,.0f}" for key in ("steps_per_second", "bare")]
+            loop.append([f"{core.upper()} + TRPO, {task}", *rates, *(f"{run[key]:.0%}" for key in ("share", *PHASES))])
     for name, each in figures.items():
         if name.startswith("peer"):
             peers.append(

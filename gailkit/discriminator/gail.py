@@ -37,7 +37,7 @@ class GAILReward:
             )
         self.discriminator = Discriminator(policy.observations, policy.actions, self.expert, self.settings.width)
         self.adam = Adam(self.discriminator.to(policy.device), "discriminator")
-        self.replay = Replay(self.settings.replay * settings.rollout.envs * settings.rollout.steps, self.expert)
+        self.replay = Replay(self.settings.replay * settings.rollout.size, self.expert)
         self.recent_rates: deque[float] = deque(maxlen=self.settings.replay)
 
     def update(self, rollout: Rollout) -> dict[str, float]:

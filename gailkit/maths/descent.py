@@ -23,9 +23,11 @@ class Adam:
         self.squares = [torch.zeros_like(each) for each in self.parameters]
         self.counts = [torch.zeros((), device=each.device) for each in self.parameters]
 
-    def descend(self, loss: Tensor, learning_rate: float) -> None:
+    def descend(self, loss: Tensor, learning_rate: float, extra_gradient: Tensor | None = None) -> None:
         """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
         flat = flat_gradient(loss, self.parameters)
+        if extra_gradient is not None:
+            flat += extra_gradient
         norm = torch.linalg.vector_norm(flat).item()
         if not math.isfinite(norm + loss.item()):
             raise GailkitError(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gailkit.maths.descent import Adam
+from gailkit.maths.descent import Adam, flat_gradient
 from gailkit.optimizers.base import ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.policy import Policy
@@ -25,20 +25,23 @@ class PPO(Optimizer):
 
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         settings, steps, kl = self.settings.ppo, 0, 0.0
-        for minibatch in self._minibatches(batch.windows(self.policy.window)):
+        for minibatch, extra_gradient in self._minibatches(batch.windows(self.policy.window), extra_loss):
             distribution = minibatch.distribution(self.policy)
             with torch.no_grad():
                 kl = distribution.kl_from(minibatch.old_outputs).mean().item()
             if not kl <= settings.max_kl:
                 break
             surrogate = clipped_surrogate(minibatch.ratios(distribution), minibatch.advantages, settings.clip)
-            self.adam.descend(-surrogate + extra_loss(), settings.learning_rate * step_scale)
+            self.adam.descend(-surrogate, settings.learning_rate * step_scale, extra_gradient)
             steps += 1
         return {"kl": kl, "gradient_steps": steps}
 
-    def _minibatches(self, windows: Batch) -> Iterator[Batch]:
+    def _minibatches(self, windows: Batch, extra_loss: ExtraLoss) -> Iterator[tuple[Batch, Tensor | None]]:
+        """The extra loss costs as much as a minibatch and changes slowly, so one gradient of it serves an epoch."""
         count = round(windows.first.numel() / self.settings.ppo.batch_size)
         for _ in range(self.settings.ppo.epochs):
+            extra = extra_loss()
+            gradient = flat_gradient(extra, self.adam.parameters) if isinstance(extra, Tensor) else None
             order = self.generator.permutation(windows.sequences)
             for sequences in np.array_split(order, min(max(count, 1), windows.sequences)):
-                yield windows.take(sequences)
+                yield windows.take(sequences), gradient

@@ -15,13 +15,15 @@ from gailkit.optimizers.fisher import FastFisher, GeneralFisher
 from gailkit.policies.distributions import Distribution
 
 _BACKTRACK_RATIO = 0.7
+# A Fisher matrix from part of the rollout understates a step's KL. Aiming short saves most of the second tries.
+AIM = 0.7
 
 
 class TRPO(Optimizer):
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         """Maximise  mean(r A) - extra loss  subject to  mean KL(old || new) <= max_kl.
 
-        With gradient g and Fisher matrix F, the step is  x sqrt(2 max_kl / x^T F x),  where F x = g.
+        With gradient g and Fisher matrix F, the step is  x sqrt(2 AIM max_kl / x^T F x),  where F x = g.
         """
         max_kl = self.settings.trpo.max_kl * step_scale**2
         windows = batch.windows(self.policy.window)
@@ -33,7 +35,7 @@ class TRPO(Optimizer):
             return {"kl": 0.0, "step_fraction": 0.0}
         # Before the step every ratio is 1.
         start = (batch.advantages.mean() - extra).item()
-        return self._line_search(direction * math.sqrt(2 * max_kl / curvature), batch, extra_loss, start, max_kl)
+        return self._line_search(direction * math.sqrt(2 * AIM * max_kl / curvature), batch, extra_loss, start, max_kl)
 
     def _solve(self, gradient: Tensor, windows: Batch) -> tuple[Tensor, float]:
         settings = self.settings.trpo

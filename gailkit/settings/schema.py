@@ -77,12 +77,18 @@ class PolicySettings(Section):
 class RolloutSettings(Section):
     envs: Count = 16
     """Environments stepped side by side."""
-    steps: Count = 128
-    """Steps of each environment in an iteration."""
+    steps: Count | None = None
+    """Steps of each environment in an iteration. Default: 256, or down to 32 so that a short run has 24 updates."""
     workers: CountOrZero | None = None
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     timeout: Positive = 120.0
     """Seconds without progress after which a worker counts as hung."""
+
+    @property
+    def size(self) -> int:
+        """Steps in a rollout, once `steps` is settled."""
+        assert self.steps is not None
+        return self.envs * self.steps
 
 
 class CloningSettings(Section):
@@ -111,7 +117,7 @@ class DiscriminatorSettings(Section):
     """Gradient steps in an iteration."""
     batch_size: Count = 256
     """Transitions from each side in a gradient step."""
-    replay: Count = 20
+    replay: Count = 10
     """Recent rollouts that the policy's side is drawn from."""
     gradient_penalty: Weight = 1.0
     """The weight of the squared slope of the logit, between the two sides."""
@@ -135,13 +141,13 @@ class CriticSettings(Section):
 
 
 class TRPOSettings(Section):
-    max_kl: Positive = 0.02
-    """The bound on a step's mean KL divergence. It shrinks towards the end of the run."""
+    max_kl: Positive = 0.05
+    """The bound on a step's mean KL divergence. It shrinks over the second half of the run."""
     damping: Weight = 0.1
     """Added to the Fisher matrix's diagonal."""
     cg_steps: Count = 10
     """Conjugate-gradient steps."""
-    fisher_fraction: Fraction = 0.5
+    fisher_fraction: Fraction = 0.25
     """The share of the windows that the Fisher matrix is estimated on."""
     fisher: Literal["auto", "general"] = "auto"
     """`auto` takes the fast Fisher product where the policy allows it; `general` differentiates twice."""
@@ -151,7 +157,7 @@ class TRPOSettings(Section):
 
 class PPOSettings(Section):
     learning_rate: Positive = 5e-4
-    """Adam's step size. It shrinks towards the end of the run."""
+    """Adam's step size. It shrinks over the second half of the run."""
     clip: Positive = 0.2
     """How far the probability ratio may leave 1."""
     epochs: Count = 5
@@ -166,7 +172,7 @@ class PPOSettings(Section):
 
 class A2CSettings(Section):
     learning_rate: Positive = 2e-3
-    """Adam's step size. It shrinks towards the end of the run."""
+    """Adam's step size. It shrinks over the second half of the run."""
     max_grad_norm: Positive = 1.0
     """Gradients are clipped to this length."""
 

@@ -9,7 +9,8 @@ class Schedule:
     """Iterations count from 1. The last one also takes the steps that would not fill another."""
 
     def __init__(self, settings: Settings) -> None:
-        self._envs, self._steps, self._checks = settings.rollout.envs, settings.rollout.steps, settings.selection.checks
+        self._envs, self._checks = settings.rollout.envs, settings.selection.checks
+        self._steps = settings.rollout.size // self._envs
         self._steps_per_env = max(1, (settings.run.steps or 0) // self._envs)
         self.iterations = 0 if settings.run.algo == "bc" else max(1, self._steps_per_env // self._steps)
 

@@ -106,10 +106,12 @@ def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: in
     """Fill in the defaults that depend on the spaces and the machine."""
     has_images, run = bool(policy.observations.images), settings.run
     continuous = isinstance(policy.actions, ContinuousActions)
+    steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
     changes: dict[str, Any] = {
         "env.id": source.id,
         "env.kwargs": source.kwargs,
-        "run.steps": run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000),
+        "run.steps": steps,
+        "rollout.steps": settings.rollout.steps or min(256, max(32, steps // (24 * settings.rollout.envs) // 32 * 32)),
         "run.device": choose_device(run.device, has_images),
         "run.threads": run.threads or (min(4, usable_cores()) if has_images else 1),
         "rollout.workers": workers,

@@ -16,6 +16,7 @@ from gailkit.training.best import BestPolicy
 from gailkit.training.cloning import Cloning
 from gailkit.training.health import HealthWatch
 from gailkit.training.schedule import Schedule
+from gailkit.training.sideline import Sideline
 from gailkit.training.stopwatch import Stopwatch
 from gailkit.training.task import Task
 
@@ -37,6 +38,7 @@ class Trainer:
         self.optimizer = OPTIMIZERS[settings.run.optimizer](policy, settings, stream(seed, "optimizer"))
         self.cloning = Cloning(policy, task.demos, settings.cloning, stream(seed, "cloning"))
         self.best = BestPolicy(task, policy, collector)
+        self.sideline = Sideline(settings, policy)
         self.health = HealthWatch(settings.cloning.enabled)
 
     def run(self) -> None:
@@ -52,21 +54,21 @@ class Trainer:
         clock, schedule = self.clock, self.schedule
         with clock("collect"):
             rollout = self.collector.finish()
-        with clock("discriminator"):
+        with clock("score"):
             if iteration == 1:
                 self.reward.update(rollout)
             rewards, ending_reward = self.reward.score(rollout)
-        with clock("policy"):
             advantages, value_targets = self.critic.advantages(rollout, rewards, ending_reward)
+        # The three networks share nothing, so two of them learn on the cores that the workers have left idle.
+        discriminator_fit = self.sideline.start(self.reward.update, rollout)
+        critic_fit = self.sideline.start(self.critic.fit, rollout, value_targets)
+        with clock("policy"):
             batch = Batch.from_rollout(rollout, advantages, self.policy, self.entropy_bonus)
             cloning_term = self.cloning.term(schedule.progress(iteration))
             metrics = self.optimizer.update(batch, cloning_term, schedule.step_scale(iteration))
-        metrics = metrics | self._check_and_go_on(iteration)
-        # Acting needs neither of these two, so they learn while the workers collect the next rollout.
-        with clock("discriminator"):
-            metrics |= self.reward.update(rollout)
-        with clock("critic"):
-            metrics |= self.critic.fit(rollout, value_targets)
+        with clock("fits"):
+            metrics = metrics | discriminator_fit() | critic_fit()
+        metrics |= self._check_and_go_on(iteration)
         entropy = self.policy.head.distribution(batch.old_outputs).entropy().mean().item()
         learned = {"learned_reward": float(rewards.mean()), "ending_reward": ending_reward, "entropy": entropy}
         return metrics | learned | rollout.episode_metrics()

@@ -35,10 +35,10 @@ def test_the_accepted_step_is_within_the_bound_on_the_whole_unroll(core, max_kl)
     assert metrics["kl"] == pytest.approx(gaussian_kl(policy, batch), rel=1e-3)
 
 
-def test_a_small_full_step_lands_on_the_bound():
+def test_a_small_full_step_lands_on_its_aim_below_the_bound():
     policy = make_policy()
     metrics = update(policy, make_batch(policy, double=True), max_kl=1e-6, damping=0.0)
-    assert metrics["kl"] / metrics["step_fraction"] ** 2 == pytest.approx(1e-6, rel=0.02)
+    assert metrics["kl"] / metrics["step_fraction"] ** 2 == pytest.approx(0.7e-6, rel=0.02)
 
 
 def test_the_step_is_the_natural_gradient():
@@ -52,7 +52,7 @@ def test_the_step_is_the_natural_gradient():
     direction = gradient / (gain**2 / variance + 0.5)
     metrics = update(policy, batch, max_kl=1e-4, damping=0.5)
     assert metrics["step_fraction"] == 1
-    assert_close(bias.detach() - before, direction * torch.sqrt(2e-4 / (direction @ gradient)))
+    assert_close(bias.detach() - before, direction * torch.sqrt(1.4e-4 / (direction @ gradient)))
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "lstm"])
