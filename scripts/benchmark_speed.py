@@ -175,6 +175,7 @@ def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
         "ppo.batch_size": 512,
         "critic.epochs": 5,
         "policy.width": 64,
+        "policy.memory": 64,
     }
     found["lstm ppo"] = partial(training, hopper, STEPS_PER_CHECK, equal, policy="lstm", optimizer="ppo")
     for name, subprocesses, threads in (("1 thread", False, 1), ("2 threads", False, 2), ("subprocesses", True, 1)):

@@ -7,8 +7,12 @@ best logit of a single state is known: it is the log ratio of how often the two 
 """
 
 import math
+from collections import deque
+
+import numpy as np
 
 _HIGHEST_LOGIT = 2.0
+_ENOUGH_TERMINATIONS = 20
 
 
 def ending_logit(expert_rate: float, policy_rate: float) -> float:
@@ -16,3 +20,24 @@ def ending_logit(expert_rate: float, policy_rate: float) -> float:
     if expert_rate == 0:
         return -math.inf
     return min(math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
+
+
+class TerminationRate:
+    """The policy's terminations per step, over as few of the latest rollouts as hold enough of them.
+
+    A longer average would lag, and keep paying for early ends after the policy has overtaken the expert.
+    """
+
+    def __init__(self, rollouts: int) -> None:
+        self.counts: deque[tuple[int, int]] = deque(maxlen=rollouts)
+
+    def add(self, terminated: np.ndarray) -> None:
+        self.counts.appendleft((int(terminated.sum()), terminated.size))
+
+    def with_latest(self, terminated: np.ndarray) -> float:
+        ends, steps = int(terminated.sum()), terminated.size
+        for earlier_ends, earlier_steps in self.counts:
+            if ends >= _ENOUGH_TERMINATIONS:
+                break
+            ends, steps = ends + earlier_ends, steps + earlier_steps
+        return ends / steps

@@ -1,12 +1,10 @@
 """GAIL's reward (Ho and Ermon, 2016): fit a discriminator, and pay the policy for being taken for the expert."""
 
-from collections import deque
-
 import numpy as np
 import torch
 
 from gailkit.demos.selection import DemoSteps
-from gailkit.discriminator.endings import ending_logit
+from gailkit.discriminator.endings import TerminationRate, ending_logit
 from gailkit.discriminator.losses import classification_loss, gradient_penalty
 from gailkit.discriminator.network import Discriminator
 from gailkit.discriminator.transitions import Replay, Transitions
@@ -38,12 +36,12 @@ class GAILReward:
         self.discriminator = Discriminator(policy.observations, policy.actions, self.expert, self.settings.width)
         self.adam = Adam(self.discriminator.to(policy.device), "discriminator")
         self.replay = Replay(self.settings.replay * settings.rollout.size, self.expert)
-        self.recent_rates: deque[float] = deque(maxlen=self.settings.replay)
+        self.terminations = TerminationRate(self.settings.replay)
 
     def update(self, rollout: Rollout) -> dict[str, float]:
         """Fit the discriminator to tell the expert's transitions from the policy's recent ones."""
         self.replay.add(self._transitions(rollout))
-        self.recent_rates.append(float(rollout.terminated.mean()))
+        self.terminations.add(rollout.terminated)
         size, network = self.settings.batch_size, self.discriminator.network
         for _ in range(self.settings.updates):
             sides = (
@@ -65,7 +63,7 @@ class GAILReward:
     def score(self, rollout: Rollout) -> tuple[np.ndarray, float]:
         """The reward of each step [T, B], and that of each step after a termination."""
         logits = self.discriminator(self._transitions(rollout).map(self.tensor)).cpu().numpy()
-        ending = ending_logit(self.expert_rate, float(np.mean(self.recent_rates)))
+        ending = ending_logit(self.expert_rate, self.terminations.with_latest(rollout.terminated))
         return reward_from_logit(logits).reshape(rollout.first.shape), float(reward_from_logit(ending))
 
     def _transitions(self, steps: Rollout | DemoSteps) -> Transitions:

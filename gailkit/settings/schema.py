@@ -63,7 +63,7 @@ class PolicySettings(Section):
     """The parts of the observation that the networks see. Default: all."""
     width: Count = 64
     """Units in each of the two feed-forward layers."""
-    memory: Count = 64
+    memory: Count = 32
     """Units in a recurrent core."""
     window: Count = 16
     """Steps that a gradient flows back through a recurrent core."""

@@ -121,8 +121,7 @@ def test_an_end_pays_more_the_more_the_expert_ends_and_the_less_the_policy_latel
             reward.update(each)
         return reward.score(rollout)[1]
 
-    assert 0 == ending(0.0, rollout) < ending(0.05, dying) < ending(0.05, dying, rollout) < ending(0.05, rollout)
-    assert ending(0.05, dying, rollout, rollout) == ending(0.05, rollout) < ending(0.1, rollout)
+    assert 0 == ending(0.0, rollout) < ending(0.05, dying) < ending(0.05, rollout) < ending(0.1, rollout)
 
 
 @pytest.mark.parametrize(("every", "motion", "count"), [(1, False, 12), (1, True, 10), (3, False, 4)])
