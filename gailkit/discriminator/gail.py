@@ -51,7 +51,8 @@ class GAILReward:
             expert, policy = (self.discriminator.inputs(side.map(self.tensor)) for side in sides)
             expert_logits, policy_logits = network(torch.cat([expert, policy])).chunk(2)
             loss = classification_loss(expert_logits, policy_logits)
-            penalty = gradient_penalty(network, expert, policy, self.tensor(self.generator.random((size, 1))))
+            mix = self.tensor(self.generator.random((max(1, size // 2), 1)))  # Its second derivative is the dear part.
+            penalty = gradient_penalty(network, expert[: len(mix)], policy[: len(mix)], mix)
             self.adam.descend(loss + self.settings.gradient_penalty * penalty, self.settings.learning_rate)
         return {
             "discriminator_loss": loss.item(),

@@ -47,11 +47,16 @@ class Scan:
         """The state that each step began from [T, B, S]."""
         return torch.cat([self.initial.unsqueeze(0), self.states[:-1]]).mul_(self.keep)
 
-    def from_inputs(self, weights: GateWeights) -> Tensor:
+    @cached_property
+    def scratch(self) -> Tensor:
+        """[T, B, 4H] for each product to work in. Fresh memory of this size costs more than the arithmetic in it."""
+        return self.inputs.new_empty(*self.inputs.shape[:2], 4 * self.size)
+
+    def from_inputs(self, weights: GateWeights, into: Tensor | None = None) -> Tensor:
         """The gates' inputs [T, B, 4H], all but the part that depends on h."""
         spare = 4 * self.size - self.columns
         bias = pad(weights.bias_ih, (0, spare)) + pad(weights.bias_hh, (spare, 0))
-        gates = bias.repeat(*self.inputs.shape[:2], 1)
+        gates = bias.repeat(*self.inputs.shape[:2], 1) if into is None else into.copy_(bias)
         gates.flatten(0, 1)[:, : self.columns].addmm_(self.inputs.flatten(0, 1), weights.weight_ih.T)
         return gates
 
@@ -65,7 +70,7 @@ class Scan:
 
     def push(self, inputs: Tensor, weights: GateWeights) -> Tensor:
         """J v: changes to the inputs [T, B, I] and to the weights -> the change in h [T, B, H]."""
-        gates = self.from_inputs(weights)
+        gates = self.from_inputs(weights, self.scratch)
         rows = gates.flatten(0, 1)
         rows[:, : self.columns].addmm_(inputs.flatten(0, 1), self.weights.weight_ih.T)
         rows[:, -self.columns :].addmm_(self.previous.flatten(0, 1)[:, : self.size], weights.weight_hh.T)

@@ -55,7 +55,7 @@ class GRUScan(Scan):
         return changes
 
     def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        gates, weight = torch.empty_like(self.gates), self.weights.weight_hh
+        gates, weight = self.scratch, self.weights.weight_hh
         total = torch.zeros_like(self.states[0])
         spread = total.unsqueeze(1)
         steps = zip(gates[..., self.size :], gates.unflatten(-1, (4, self.size)), self.slopes, gradient, strict=True)

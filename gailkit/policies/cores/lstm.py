@@ -66,7 +66,7 @@ class LSTMScan(Scan):
         return changes
 
     def pull_gates(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        gates = torch.empty_like(self.gates)
+        gates = self.scratch
         blocks = gates.unflatten(-1, (4, self.size))
         output, memory = (torch.zeros_like(gradient[0, :, : self.size]) for _ in range(2))
         steps = zip(gates, blocks[:, :, :3], blocks[:, :, 3], *gradient.chunk(2, dim=-1), self.slopes, strict=True)
