@@ -85,13 +85,12 @@ def beside_bare_stepping(demos: Path, core: str) -> Figures:
     return figures | {"bare": bare, "share": figures["steps_per_second"] / bare}
 
 
-def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
+def recurrent_ppo(env_id: str, threads: int) -> Figures:
     """sb3-contrib with the layers, rollout, minibatches and epochs of gailkit's LSTM + PPO."""
     import torch
     from sb3_contrib import RecurrentPPO
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
     class InputLayer(BaseFeaturesExtractor):
         def __init__(self, space: gym.spaces.Box) -> None:
@@ -102,7 +101,7 @@ def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
             return torch.tanh(self.layer(observations))
 
     torch.set_num_threads(threads)
-    env = make_vec_env(env_id, 32, seed=0, vec_env_cls=SubprocVecEnv if subprocesses else DummyVecEnv)
+    env = make_vec_env(env_id, 32, seed=0)  # A process for each environment is slower.
     network = {
         "features_extractor_class": InputLayer,
         "lstm_hidden_size": 64,
@@ -112,10 +111,10 @@ def recurrent_ppo(env_id: str, subprocesses: bool, threads: int) -> Figures:
     model = RecurrentPPO("MlpLstmPolicy", env, n_steps=128, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
     model.learn(4096)
     start = time.perf_counter()
-    model.learn(3 * 4096, reset_num_timesteps=False)
+    model.learn(2 * 4096, reset_num_timesteps=False)
     seconds = time.perf_counter() - start
     env.close()
-    return {"steps_per_second": 3 * 4096 / seconds}
+    return {"steps_per_second": 2 * 4096 / seconds}
 
 
 def fisher_product(window: int) -> Figures:
@@ -147,20 +146,16 @@ def fisher_product(window: int) -> Figures:
     batch = Batch(observations, torch.rand(shape) < 0.002, torch.zeros(*shape, policy.state_size), *unused)
     vector = torch.randn(sum(each.numel() for each in policy.parameters()))
     fast, kept = FastFisher(policy, batch), GeneralFisher(cell_policy, batch)
-    return {
-        "fast": _median_ms(lambda: fast(vector)),
-        "kept": _median_ms(lambda: kept(vector)),
-        "rebuilt": _median_ms(lambda: GeneralFisher(cell_policy, batch)(vector)),
-    }
-
-
-def _median_ms(function: Callable[[], object]) -> float:
-    times = []
-    for _ in range(6):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times[1:])
+    routes = {"fast": lambda: fast, "kept": lambda: kept, "rebuilt": lambda: GeneralFisher(cell_policy, batch)}
+    times: dict[str, list[float]] = {name: [] for name in routes}
+    # An update takes its products in a row. The routes take turns at that, so that drift hits all alike.
+    for _ in range(max(1, 200 // window)):
+        for name, route in routes.items():
+            for _ in range(4):
+                start = time.perf_counter()
+                route()(vector)
+                times[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(each) for name, each in times.items()}
 
 
 def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
@@ -178,8 +173,8 @@ def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
         "policy.memory": 64,
     }
     found["lstm ppo"] = partial(training, hopper, STEPS_PER_CHECK, equal, policy="lstm", optimizer="ppo")
-    for name, subprocesses, threads in (("1 thread", False, 1), ("2 threads", False, 2), ("subprocesses", True, 1)):
-        found[f"peer, {name}"] = partial(recurrent_ppo, "Hopper-v5", subprocesses, threads)
+    for threads in (1, 2):
+        found[f"peer, {threads}"] = partial(recurrent_ppo, "Hopper-v5", threads)
     for window in (32, 1000):
         found[f"fisher {window}"] = partial(fisher_product, window)
     found["10x environments"] = partial(
@@ -213,7 +208,7 @@ def tables(figures: dict[str, Figures]) -> list[str]:
             scaling.append([label, f"{1e6 / rate(name):.0f} µs", f"{each['start_seconds']:.1f} s", *memory])
     return [
         markdown_table(["Run", "Steps/s", "Bare steps/s", "Share of bare", *PHASES], loop),
-        markdown_table(["RecurrentPPO's set-up", "Its steps/s", "gailkit's steps/s", "Ratio"], peers),
+        markdown_table(["RecurrentPPO's threads", "Its steps/s", "gailkit's steps/s", "Ratio"], peers),
         markdown_table(["Window", "GRUCell, rebuilt", "GRUCell, graph kept", "Fast route", "Ratio"], fisher),
         markdown_table(["GRU + TRPO, Hopper-v5", "Time per step", "Cloning start", "Learner", "Each worker"], scaling),
     ]

@@ -25,21 +25,28 @@ class Adam:
 
     def descend(self, loss: Tensor, learning_rate: float, extra_gradient: Tensor | None = None) -> None:
         """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
-        flat = flat_gradient(loss, self.parameters)
+        gradients = list(torch.autograd.grad(loss, self.parameters, retain_graph=True, materialize_grads=True))
         if extra_gradient is not None:
-            flat += extra_gradient
-        norm = torch.linalg.vector_norm(flat).item()
+            gradients = list(map(torch.add, gradients, unflatten(extra_gradient, self.parameters)))
+        norm = nn.utils.get_total_norm(gradients).item()
         if not math.isfinite(norm + loss.item()):
             raise GailkitError(
                 f"The {self.name}'s loss or gradient is not finite, so its weights were left as they were. "
                 "Look for extreme values in the demos and the environment, or lower its learning rate."
             )
         if norm > self.max_grad_norm:
-            flat *= self.max_grad_norm / norm
+            gradients = [gradient * (self.max_grad_norm / norm) for gradient in gradients]
         with torch.no_grad():
             adam(
-                *(self.parameters, unflatten(flat, self.parameters), self.means, self.squares, [], self.counts),
-                fused=flat.device.type in ("cpu", "cuda"),
+                *(
+                    self.parameters,
+                    [each.contiguous() for each in gradients],
+                    self.means,
+                    self.squares,
+                    [],
+                    self.counts,
+                ),
+                fused=loss.device.type in ("cpu", "cuda"),
                 lr=learning_rate,
                 beta1=0.9,
                 beta2=0.999,

@@ -37,7 +37,10 @@ class Critic(nn.Module):
         self.adam = Adam(self, "critic")
 
     def forward(self, observations: Observations[Tensor], memory: Tensor) -> Tensor:
-        return self.network(torch.cat([self.encoder(observations), memory], dim=-1))
+        return self.network(self._inputs(observations, memory))
+
+    def _inputs(self, observations: Observations[Tensor], memory: Tensor) -> Tensor:
+        return torch.cat([self.encoder(observations), memory], dim=-1)
 
     def advantages(self, rollout: Rollout, rewards: np.ndarray, ending_reward: float) -> tuple[np.ndarray, np.ndarray]:
         """Advantages and value targets [T, B].
@@ -61,10 +64,15 @@ class Critic(nn.Module):
         observations = rollout.observations.map(lambda part: self.tensor(part).flatten(0, 1))
         memory = self.recall(observations, self.tensor(rollout.states_before).flatten(0, 1))
         standardized = self.tensor((targets.ravel() - mean) / deviation)
+        # Without images the encoder has no weights, so one pass through it serves every epoch.
+        fixed = None if self.encoder.images else self._inputs(observations, memory)
         minibatches = max(1, round(targets.size / self.settings.batch_size))
         for _ in range(self.settings.epochs):
             for rows in self.tensor(self.generator.permutation(targets.size)).chunk(minibatches):
-                loss = nn.functional.mse_loss(self(observations[rows], memory[rows]), standardized[rows])
+                inputs = (
+                    self._inputs(observations[rows], memory[rows]) if fixed is None else fixed.index_select(0, rows)
+                )
+                loss = nn.functional.mse_loss(self.network(inputs), standardized.index_select(0, rows))
                 self.adam.descend(loss, self.settings.learning_rate)
         return {"critic_loss": loss.item()}
 

@@ -11,6 +11,7 @@ from gailkit.maths.descent import flat_gradient, unflatten
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores.base import twice_differentiable
 from gailkit.policies.cores.gated import GatedCore, GateWeights
+from gailkit.policies.networks import tanh
 from gailkit.policies.policy import Policy
 
 
@@ -38,12 +39,12 @@ class FastFisher:
     def __init__(self, policy: Policy, batch: Batch) -> None:
         self.policy, self.parameters, self.steps = policy, list(policy.parameters()), batch.first.numel()
         self.features, _ = policy.perceive(batch.observations, batch.first, batch.states[0])
-        inputs = torch.tanh(policy.input_layer(self.features))
+        inputs = tanh(policy.input_layer(self.features))
         self.scan, states = None, batch.states
         if isinstance(policy.core, GatedCore):
             states, self.scan = policy.core.scan(inputs, batch.first, batch.states[0, :, : policy.core.state_size])
         self.joined = policy.beside_memory(inputs, states)
-        self.hidden = torch.tanh(policy.hidden_layer(self.joined))
+        self.hidden = tanh(policy.hidden_layer(self.joined))
         self.distribution = policy.head(self.hidden)
         self.input_slope, self.hidden_slope = 1 - inputs.detach().square(), 1 - self.hidden.detach().square()
 

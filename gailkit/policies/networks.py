@@ -1,6 +1,12 @@
-"""The plain network of the critic and the discriminator."""
+"""Plain pieces of networks."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+
+
+def tanh(values: Tensor) -> Tensor:
+    """2 sigmoid(2x) - 1. On some processors torch's own tanh is several times slower, and outweighs a small layer."""
+    return torch.sigmoid(2 * values).mul(2).sub_(1)
 
 
 def scalar_network(input_size: int, width: int) -> nn.Sequential:

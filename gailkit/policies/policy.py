@@ -15,6 +15,7 @@ from gailkit.policies.distributions import Distribution
 from gailkit.policies.encoders import Encoder
 from gailkit.policies.heads import make_head
 from gailkit.policies.motion import Motion
+from gailkit.policies.networks import tanh
 from gailkit.settings.schema import PolicySettings
 
 _BUILT_IN_CORES = {NoMemory: "mlp", GRU: "gru", LSTM: "lstm"}
@@ -56,9 +57,9 @@ class Policy(nn.Module):
 
     def decide(self, features: Tensor, trail: Tensor, first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
         """The second half of `forward`."""
-        inputs = torch.tanh(self.input_layer(features))
+        inputs = tanh(self.input_layer(features))
         states = self.core(inputs, first, state[:, : self.core.state_size])
-        hidden = torch.tanh(self.hidden_layer(self.beside_memory(inputs, states)))
+        hidden = tanh(self.hidden_layer(self.beside_memory(inputs, states)))
         return self.head(hidden), _joined(states, trail)
 
     def recall(self, observations: Observations[Tensor], before: Tensor) -> Tensor:

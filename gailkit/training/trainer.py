@@ -16,7 +16,6 @@ from gailkit.training.best import BestPolicy
 from gailkit.training.cloning import Cloning
 from gailkit.training.health import HealthWatch
 from gailkit.training.schedule import Schedule
-from gailkit.training.sideline import Sideline
 from gailkit.training.stopwatch import Stopwatch
 from gailkit.training.task import Task
 
@@ -38,7 +37,6 @@ class Trainer:
         self.optimizer = OPTIMIZERS[settings.run.optimizer](policy, settings, stream(seed, "optimizer"))
         self.cloning = Cloning(policy, task.demos, settings.cloning, stream(seed, "cloning"))
         self.best = BestPolicy(task, policy, collector)
-        self.sideline = Sideline(settings, policy)
         self.health = HealthWatch(settings.cloning.enabled)
 
     def run(self) -> None:
@@ -55,20 +53,18 @@ class Trainer:
         with clock("collect"):
             rollout = self.collector.finish()
         with clock("score"):
-            if iteration == 1:
+            if iteration == 1:  # Later ones are scored by what it learned from those before.
                 self.reward.update(rollout)
             rewards, ending_reward = self.reward.score(rollout)
             advantages, value_targets = self.critic.advantages(rollout, rewards, ending_reward)
-        # The three networks share nothing, so two of them learn on the cores that the workers have left idle.
-        discriminator_fit = self.sideline.start(self.reward.update, rollout)
-        critic_fit = self.sideline.start(self.critic.fit, rollout, value_targets)
         with clock("policy"):
             batch = Batch.from_rollout(rollout, advantages, self.policy, self.entropy_bonus)
             cloning_term = self.cloning.term(schedule.progress(iteration))
             metrics = self.optimizer.update(batch, cloning_term, schedule.step_scale(iteration))
+        metrics = metrics | self._check_and_go_on(iteration)
+        # Acting needs neither of these two, so they learn while the workers collect the next rollout.
         with clock("fits"):
-            metrics = metrics | discriminator_fit() | critic_fit()
-        metrics |= self._check_and_go_on(iteration)
+            metrics |= self.reward.update(rollout) | self.critic.fit(rollout, value_targets)
         entropy = self.policy.head.distribution(batch.old_outputs).entropy().mean().item()
         learned = {"learned_reward": float(rewards.mean()), "ending_reward": ending_reward, "entropy": entropy}
         return metrics | learned | rollout.episode_metrics()
