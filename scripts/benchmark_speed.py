@@ -101,14 +101,14 @@ def recurrent_ppo(env_id: str, threads: int) -> Figures:
             return torch.tanh(self.layer(observations))
 
     torch.set_num_threads(threads)
-    env = make_vec_env(env_id, 16, seed=0)  # A process for each environment is slower.
+    env = make_vec_env(env_id, 32, seed=0)  # A process for each environment is slower.
     network = {
         "features_extractor_class": InputLayer,
         "lstm_hidden_size": 64,
         "enable_critic_lstm": False,
         "net_arch": {"pi": [64], "vf": [128, 128]},
     }
-    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=256, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
+    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=128, batch_size=512, n_epochs=5, policy_kwargs=network, seed=0)
     model.learn(4096)
     start = time.perf_counter()
     model.learn(2 * 4096, reset_num_timesteps=False)
@@ -164,7 +164,7 @@ def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
         for core in ("mlp", "gru"):
             found[f"{core} {task}"] = partial(beside_bare_stepping, demos / f"{task}.h5", core)
     equal = {
-        "rollout.steps": 256,
+        "rollout.steps": 128,
         "ppo.max_kl": 1e9,
         "ppo.epochs": 5,
         "ppo.batch_size": 512,
@@ -178,7 +178,7 @@ def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
     for window in (32, 1000):
         found[f"fisher {window}"] = partial(fisher_product, window)
     found["10x environments"] = partial(
-        training, hopper, 2 * 160 * 256, settings={"rollout.envs": 160, "rollout.steps": 256}, policy="gru"
+        training, hopper, 3 * 320 * 128, settings={"rollout.envs": 320, "rollout.steps": 128}, policy="gru"
     )
     found["10x demos"] = partial(training, 10 * hopper, policy="gru")
     return found
@@ -204,7 +204,7 @@ def tables(figures: dict[str, Figures]) -> list[str]:
             fisher.append([name[7:], *times, f"{each['rebuilt'] / each['fast']:.1f}x"])
         if name.startswith(("10x", "gru Hopper")):
             memory = [f"{each[process]:.0f} MB" for process in ("learner_mb", "worker_mb")]
-            label = name if name.startswith("10x") else "16 environments, 10,000 demonstrated steps"
+            label = name if name.startswith("10x") else "32 environments, 10,000 demonstrated steps"
             scaling.append([label, f"{1e6 / rate(name):.0f} µs", f"{each['start_seconds']:.1f} s", *memory])
     return [
         markdown_table(["Run", "Steps/s", "Bare steps/s", "Share of bare", *PHASES], loop),

@@ -75,10 +75,10 @@ class PolicySettings(Section):
 
 
 class RolloutSettings(Section):
-    envs: Count = 16
-    """Environments stepped side by side. Many more than 8 for each worker crowd the processor's cache."""
+    envs: Count = 32
+    """Environments stepped side by side."""
     steps: Count | None = None
-    """Steps of each environment in an iteration. Default: 256, or down to 32 so that a short run has 24 updates."""
+    """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates."""
     workers: CountOrZero | None = None
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     timeout: Positive = 120.0

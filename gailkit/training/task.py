@@ -111,7 +111,7 @@ def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: in
         "env.id": source.id,
         "env.kwargs": source.kwargs,
         "run.steps": steps,
-        "rollout.steps": settings.rollout.steps or min(256, max(32, steps // (24 * settings.rollout.envs) // 32 * 32)),
+        "rollout.steps": settings.rollout.steps or min(128, max(16, steps // (24 * settings.rollout.envs) // 16 * 16)),
         "run.device": choose_device(run.device, has_images),
         "run.threads": run.threads or (min(4, usable_cores()) if has_images else 1),
         "rollout.workers": workers,
