@@ -12,6 +12,9 @@ _HOMES = {
     "Demos": "demos.episode",
     "Episode": "demos.episode",
     "collect_demos": "experts.collection",
+    "demos_from_arrays": "demos.from_arrays",
+    "import_demos": "demos.importing",
+    "export_demos": "demos.exporting",
     "inspect_demos": "demos.inspection",
     "load_demos": "demos.store",
     "save_demos": "demos.store",
@@ -32,7 +35,10 @@ __all__ = [
     "Optimizer",
     "__version__",
     "collect_demos",
+    "demos_from_arrays",
     "evaluate",
+    "export_demos",
+    "import_demos",
     "inspect_demos",
     "load_demos",
     "load_policy",
@@ -44,6 +50,9 @@ __all__ = [
 
 if TYPE_CHECKING:
     from gailkit.demos.episode import Demos, Episode
+    from gailkit.demos.exporting import export_demos
+    from gailkit.demos.from_arrays import demos_from_arrays
+    from gailkit.demos.importing import import_demos
     from gailkit.demos.inspection import inspect_demos
     from gailkit.demos.store import load_demos, save_demos
     from gailkit.errors import GailkitError, GailkitWarning

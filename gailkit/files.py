@@ -33,6 +33,7 @@ def write_failure(path: Path, error: OSError) -> GailkitError:
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to. It replaces `path` only if the block ends without an error."""
     temporary = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    new_folders = [folder for folder in path.parents if not folder.exists()]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
@@ -42,8 +43,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise write_failure(path, error) from error
     finally:
+        # After a success there is no temporary file, so nothing at all is removed.
         with suppress(OSError):
             temporary.unlink()
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

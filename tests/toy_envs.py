@@ -1,5 +1,6 @@
 """Tiny environments, their experts, and short runs in them."""
 
+import copy
 import os
 import signal
 import time
@@ -135,3 +136,61 @@ class Faulty(gym.Wrapper):
                 print("chatter")
                 os.write(1, b"more chatter\n")
         return observation, *rest
+
+
+class AnySpaces(gym.Env):
+    """Random observations for five steps. It insists that every action lies in its space."""
+
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        return self.observation_space.sample(), 1.0, False, self.steps == 5, {}
+
+
+class Seek(gym.Env):
+    """Walk to a goal on a 5 x 5 board. Each step costs 1, and arriving ends the episode."""
+
+    action_space = spaces.Discrete(4)
+    observation_space = spaces.Dict(me=spaces.MultiDiscrete([5, 5]), goal=spaces.Dict(place=spaces.Box(0, 4, (2,))))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.me, self.goal = (np.array(divmod(cell, 5)) for cell in self.np_random.choice(25, 2, replace=False))
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.me = np.clip(self.me + [(1, 0), (-1, 0), (0, 1), (0, -1)][action], 0, 4)
+        self.steps += 1
+        return self.observe(), -1.0, bool((self.me == self.goal).all()), self.steps == 20, {}
+
+    def observe(self):
+        return {"me": self.me.copy(), "goal": {"place": self.goal.astype(np.float32)}}
+
+    @staticmethod
+    def expert(observation):
+        down, right = observation["goal"]["place"] - observation["me"]
+        return int(down < 0) if down else 2 + int(right < 0)
+
+
+class SeekInPixels(Seek):
+    observation_space = spaces.Box(0, 255, (15, 15, 3), np.uint8)
+
+    def observe(self):
+        board = np.zeros((5, 5, 3), np.uint8)
+        board[*self.me, 0] = board[*self.goal, 1] = 255
+        return board.repeat(3, axis=0).repeat(3, axis=1)
+
+    @staticmethod
+    def expert(observation):
+        me, goal = (np.argwhere(observation[::3, ::3, channel])[0] for channel in (0, 1))
+        return Seek.expert({"me": me, "goal": {"place": goal}})

@@ -32,6 +32,8 @@ from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_optio
 @click.option("--episodes", type=int, metavar="N", default=10, show_default=True, help="How many episodes to keep.")
 @click.option("--min-return", type=float, metavar="R", help="Drop episodes with a lower return, and play more.")
 @click.option("--stochastic", is_flag=True, help="Sample the expert's actions instead of taking its likeliest.")
+@click.option("--keys", metavar="KEY=ACTION,...", help="For a human, as in left=0,right=2,none=1.  [default: arrows]")
+@click.option("--fps", type=float, metavar="N", help="A human's steps per second.  [default: the environment's]")
 @click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="Seeds training and recording.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="[default: demos/<env>.h5]")
 @click.option("--append", is_flag=True, help="Add episodes to the file, from seeds that it has not used.")
@@ -45,6 +47,7 @@ def collect_demos(
     \b
     --expert is one of:
       train          train one now with Stable-Baselines3, on the environment's reward
+      human          you, at the keyboard, in a window
       MODEL.zip      a saved Stable-Baselines3 model
       RUN            the folder of a gailkit run
       module:name    a Python callable from observation to action; its reset(),

@@ -4,6 +4,8 @@ import click
 
 from gailkit.cli.collect_demos import collect_demos
 from gailkit.cli.evaluate import evaluate_command
+from gailkit.cli.export_demos import export_demos_command
+from gailkit.cli.import_demos import import_command
 from gailkit.cli.inspect_demos import inspect_demos
 from gailkit.cli.train import train_command
 from gailkit.version import __version__
@@ -17,6 +19,8 @@ def main(debug: bool) -> None:
 
 
 main.add_command(collect_demos)
+main.add_command(import_command)
+main.add_command(export_demos_command)
 main.add_command(inspect_demos)
 main.add_command(train_command)
 main.add_command(evaluate_command)

@@ -1,7 +1,7 @@
 """Reading HDF5 files that strangers wrote: nothing outside the file is opened, and sizes are checked first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -9,9 +9,11 @@ from typing import TypeAlias
 import h5py
 import numpy as np
 
+from gailkit.envs.nested import leaves
 from gailkit.errors import GailkitError
 
 MOST_BYTES = 16 * 2**30
+MOST_EPISODE_BYTES = 4 * 2**30
 MOST_DEPTH = 8
 MOST_MEMBERS = 1024
 # gzip shrinks data at most about 1,030 times, so a file that declares more does not hold what it declares.
@@ -31,7 +33,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         raise GailkitError(f"{path} is not a file. Name a demonstration file (.h5).")
     try:
         if not h5py.is_hdf5(path):
-            raise GailkitError(f"{path} is not an HDF5 file. docs/demo-format.md shows how to write one.")
+            raise GailkitError(f"{path} is not an HDF5 file. Convert it with `gailkit import-demos`.")
         with h5py.File(path, "r") as file:
             yield file
     except BlockingIOError as error:
@@ -56,6 +58,16 @@ def member(group: h5py.Group, name: str, where: str) -> h5py.Group | h5py.Datase
 
 def find_arrays(group: h5py.Group, name: str, where: str) -> "Stored | None":
     """The numeric dataset of that name, or a group of them as nested dicts. `where` names it in messages."""
+    return _walk(group, name, where, checked_dataset)
+
+
+def find_datasets(group: h5py.Group, name: str, where: str) -> dict[str, h5py.Dataset]:
+    """The datasets of any type at or under that name, by the rest of their path: "" for the dataset itself."""
+    found = _walk(group, name, where, _local_dataset)
+    return {} if found is None else {"/".join(path): dataset for path, dataset in leaves(found)}
+
+
+def _walk(group: h5py.Group, name: str, where: str, check: Callable[[object, str], h5py.Dataset]) -> "Stored | None":
     visited = 0
 
     def visit(node: h5py.Group | h5py.Dataset | None, place: str, depth: int) -> Stored:
@@ -66,21 +78,34 @@ def find_arrays(group: h5py.Group, name: str, where: str) -> "Stored | None":
                 f"{where} is past the limit of {MOST_DEPTH} levels and {MOST_MEMBERS:,} members. Store fewer arrays."
             )
         if not isinstance(node, h5py.Group):
-            return _checked_dataset(node, place)
+            return check(node, place)
         return {key: visit(member(node, key, f"{place}/{key}"), f"{place}/{key}", depth + 1) for key in node}
 
     top = member(group, name, where)
     return None if top is None else visit(top, where, 0)
 
 
-def _checked_dataset(node: object, where: str) -> h5py.Dataset:
-    if not isinstance(node, h5py.Dataset) or not node.shape:
+def _local_dataset(node: object, where: str) -> h5py.Dataset:
+    if not isinstance(node, h5py.Dataset) or node.shape is None:
         raise GailkitError(f"{where} is not an array. Store one row per step.")
     if node.is_virtual or node.external:
         raise GailkitError(f"{where} is stored outside the file, which is not followed. Copy the data into the file.")
-    if node.dtype.kind not in "biuf":
-        raise GailkitError(f"{where} holds values of type {node.dtype}. Store plain numbers.")
     return node
+
+
+def checked_dataset(node: object, where: str, ragged: bool = False) -> h5py.Dataset:
+    """A dataset with rows of numbers. `ragged` also allows rows of bytes that differ in length."""
+    dataset = _local_dataset(node, where)
+    if not dataset.shape:
+        raise GailkitError(f"{where} is not an array. Store one row per step.")
+    if dataset.dtype.kind not in "biuf" and not (ragged and h5py.check_vlen_dtype(dataset.dtype) == np.uint8):
+        raise GailkitError(f"{where} holds values of type {dataset.dtype}. Store plain numbers.")
+    return dataset
+
+
+def read_array(dataset: h5py.Dataset) -> np.ndarray:
+    # torch takes only the machine's own byte order.
+    return dataset[()].astype(dataset.dtype.newbyteorder("="), copy=False)
 
 
 def declared_bytes(stored: Stored) -> int:
@@ -96,6 +121,19 @@ def check_size(declared: int, path: Path) -> None:
             f"{path} declares at least {declared / 2**30:,.1f} GiB of data, past the limit of "
             f"{MOST_BYTES // 2**30} GiB. Split it into smaller files."
         )
+    check_plausible(declared, path)
+
+
+def check_episode_size(size: int, where: str) -> None:
+    """An import streams a file of any size, but holds each episode whole."""
+    if size > MOST_EPISODE_BYTES:
+        raise GailkitError(
+            f"{where} takes at least {size / 2**30:,.1f} GiB, past the limit of {MOST_EPISODE_BYTES // 2**30} GiB for "
+            "one episode. Leave out cameras with --obs-keys, or cut it with --max-episode-steps."
+        )
+
+
+def check_plausible(declared: int, path: Path) -> None:
     size = path.stat().st_size
     if declared > max(_ALWAYS_PLAUSIBLE_BYTES, MOST_EXPANSION * size):
         raise GailkitError(

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from gailkit.demos import replay as replaying
 from gailkit.demos.episode import Demos, Ending
-from gailkit.demos.store import load_demos
+from gailkit.demos.importing import load_any
 from gailkit.demos.suspicions import find_suspicions
 from gailkit.demos.validation import describe_shapes, far_outside, fit_demos, validate
 from gailkit.envs.source import EnvLike, EnvSource, time_limit
@@ -31,7 +31,11 @@ def inspect_demos(
     `replay` plays the actions again from each episode's seed. `env` stands in for the environment that the file names.
     """
     name = "The recording" if isinstance(demos, Demos) else str(demos)
-    demos = validate(demos, name) if isinstance(demos, Demos) else load_demos(demos)
+    demos = (
+        validate(demos, name)
+        if isinstance(demos, Demos)
+        else load_any(demos, None if env is None else EnvSource.from_user(env, env_kwargs))
+    )
     try:
         checks = _check_in_environment(demos, _source(demos, env, env_kwargs, name), replay, name)
     except GailkitError as error:

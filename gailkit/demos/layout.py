@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,32 @@ def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
         is_last = np.arange(episode.steps) == episode.steps - 1
         arrays |= {name: is_last & (episode.ending == ending) for name, ending in _FLAGS.items()}
     for name, values in arrays.items():
-        packed = values.nbytes >= _COMPRESS_FROM_BYTES
-        options = {"compression": "gzip", "shuffle": True, "fletcher32": True} if packed else {}
-        group.create_dataset(name, data=values, **options)
+        _write_array(group, name, values)
+
+
+def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> None:
+    if values.nbytes >= _COMPRESS_FROM_BYTES:
+        group.create_dataset(name, data=values, compression="gzip", compression_opts=1, shuffle=True, fletcher32=True)
+    elif "/" in name:
+        group.create_dataset(name, data=values)
+    else:
+        # With many short episodes, create_dataset's own overhead would be most of an import's time.
+        kind, extent = h5py.h5t.py_create(values.dtype, logical=True), h5py.h5s.create_simple(values.shape)
+        dataset = h5py.h5d.create(group.id, name.encode(), kind, extent, dcpl=_untimed())
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
+
+
+@cache
+def _untimed() -> Any:
+    """Without time stamps, the same episodes give the same bytes."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_obj_track_times(False)
+    return properties
+
+
+def forget_ending(file: h5py.File, index: int) -> None:
+    for name in _FLAGS:
+        file[f"episode_{index}"].pop(name, None)
 
 
 def read_header(file: h5py.File, path: Path) -> Demos:
@@ -128,7 +152,7 @@ def episode_names(file: h5py.File, path: Path) -> list[str]:
         held = f"holds {', '.join(members[:8])}{' and more' if len(members) > 8 else ''}" if members else "is empty"
         raise GailkitError(
             f"{path} has no groups named episode_0, episode_1 and so on; it {held}. "
-            "docs/demo-format.md shows the layout."
+            "Convert it with `gailkit import-demos`."
         )
     return sorted(names, key=episode_number)
 
@@ -146,7 +170,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
     for field, dataset in stored.items():
         if isinstance(dataset, dict):
             raise GailkitError(f"{where}/{field} is a group. Store one array, with a row per step.")
-        columns[field] = _read_array(dataset)
+        columns[field] = hdf5.read_array(dataset)
     steps = _count_steps(group, observations, columns, where)
     rewards = columns.get("rewards")
     return Episode(
@@ -162,12 +186,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
 def _read_arrays(stored: hdf5.Stored) -> Nested:
     if isinstance(stored, dict):
         return {key: _read_arrays(part) for key, part in stored.items()}
-    return _read_array(stored)
-
-
-def _read_array(dataset: h5py.Dataset) -> np.ndarray:
-    # torch takes only the machine's own byte order.
-    return dataset[()].astype(dataset.dtype.newbyteorder("="), copy=False)
+    return hdf5.read_array(stored)
 
 
 def _count_steps(group: h5py.Group, observations: Nested, columns: dict[str, np.ndarray], where: str) -> int:

@@ -1,7 +1,8 @@
 """Loading, saving and adding up demonstrations."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -39,12 +40,36 @@ def write_episodes(episodes: Iterable[Episode], header: Demos, path: Path, force
     """Write episodes as they come, under the environment and provenance of `header`, whose own episodes are ignored."""
     check_output(path, force)
     validator = Validator(header.observation_space, header.action_space)
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
-        layout.write_header(file, header)
+    with writing(path) as writer:
+        writer.set_header(header)
         for index, episode in enumerate(episodes):
             validator.check(episode, f"{path}: episode_{index}")
-            layout.write_episode(file, index, episode)
-        if len(file) == 0:
+            writer.add(episode)
+
+
+class Writer:
+    """Adds validated episodes to a new file."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file, self.count = file, 0
+
+    def add(self, episode: Episode) -> None:
+        layout.write_episode(self._file, self.count, episode)
+        self.count += 1
+
+    def forget_ending(self, index: int) -> None:
+        layout.forget_ending(self._file, index)
+
+    def set_header(self, header: Demos) -> None:
+        layout.write_header(self._file, header)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Writer]:
+    """The file appears, whole, when the block ends without an error."""
+    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+        yield (writer := Writer(file))
+        if not writer.count:
             raise GailkitError(f"There are no episodes to write to {path}. Give at least one.")
 
 

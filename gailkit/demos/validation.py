@@ -23,14 +23,15 @@ class Validator:
         self._observation_space, self._action_space = observation_space, action_space
         self._first: Episode | None = None
 
-    def check(self, episode: Episode, where: str) -> None:
+    def check(self, episode: Episode, where: str) -> Episode:
+        """Returns the episode, fitted to the spaces that are known."""
         _check_episode(episode, where)
         self._first = first = self._first or episode
         if not same_shapes(episode.observations, first.observations):
             raise _unlike_first(where, "observations", episode.observations, first.observations)
         if not same_shapes(episode.actions, first.actions):
             raise _unlike_first(where, "actions", episode.actions, first.actions)
-        fit_episode(episode, self._observation_space, self._action_space, where)
+        return fit_episode(episode, self._observation_space, self._action_space, where)
 
 
 def validate(demos: Demos, name: str) -> Demos:

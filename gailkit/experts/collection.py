@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from gailkit.demos.validation import far_outside, fit_demos
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
 from gailkit.experts.expert import Expert
+from gailkit.experts.human import HumanExpert
 from gailkit.experts.progress import show_progress
 from gailkit.experts.quality import Yardstick
 from gailkit.experts.recorder import record, reset_seeds
@@ -38,6 +39,8 @@ def collect_demos(
     vec_normalize: str | Path | None = None,
     min_return: float | None = None,
     stochastic: bool = False,
+    keys: str | None = None,
+    fps: float | None = None,
     seed: int = 0,
     append: bool = False,
     force: bool = False,
@@ -49,7 +52,11 @@ def collect_demos(
     takes, a callable from observation to action, or an object with Stable-Baselines3's `predict`. The other arguments
     are that command's flags. Loading a Stable-Baselines3 zip or VecNormalize file can run code.
     """
-    trains = isinstance(expert, str) and expert == "train"
+    trains, is_human = (isinstance(expert, str) and expert == name for name in ("train", "human"))
+    if not is_human and (keys, fps) != (None, None):
+        raise GailkitError("--keys and --fps are for --expert human. Leave them out.")
+    if is_human and (stochastic or expert_algo or vec_normalize):
+        raise GailkitError("--stochastic, --expert-algo and --vec-normalize are for models. Leave them out.")
     _check_numbers(episodes, expert_steps, seed, min_return)
     _check_flags(trains, expert_steps, vec_normalize, append, force, out)
     path = None if out is None else Path(out)
@@ -59,17 +66,22 @@ def collect_demos(
     source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, expert, earlier)
     options = ExpertOptions(stochastic, expert_algo, vec_normalize)
 
-    with closing(source.make()) as made:
+    drawing = {"render_mode": "rgb_array"} if is_human and source.id else {}
+    with closing(source.make(**drawing)) as made, ExitStack() as windows:
         header = _header(source, made, earlier, str(path))
         if trains:
             actor, yardstick = _train_expert(source, made, options, expert_steps, seed, progress)
+        elif is_human:
+            yardstick, actor = Yardstick.measure(made), windows.enter_context(closing(HumanExpert(made, keys, fps)))
         else:
             actor, yardstick = load_expert(expert, made, options), Yardstick.measure(made)
         seeds = reset_seeds(seed, [episode.seed for episode in earlier.episodes] if earlier else ())
         with show_progress(f"Recording {source.name}", episodes, "episodes", progress) as report:
             recorded = list(record(made, actor, seeds, episodes, min_return, report))
 
-    details = {"episodes": episodes, "seed": seed, "stochastic": stochastic, "min_return": min_return}
+    if not recorded:
+        raise GailkitError("The recording was stopped before any episode was kept, so nothing is written.")
+    details = {"episodes": len(recorded), "seed": seed, "stochastic": stochastic, "min_return": min_return}
     demos = replace(header, episodes=recorded, provenance=_provenance(earlier, actor, details))
     if path is not None and earlier is not None:
         store.append_episodes(recorded, demos, path)

@@ -6,6 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 
 
+class Discarded(Exception):
+    """Raised by an expert to drop the episode under way."""
+
+
+class Stopped(Exception):
+    """Raised by an expert to end the recording with the episodes that are finished."""
+
+
 class Expert(Protocol):
     description: str
     """Who acted, for the file's provenance."""

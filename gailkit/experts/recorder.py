@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos.episode import Ending, Episode
-from gailkit.demos.validation import Validator, fit_episode
+from gailkit.demos.validation import Validator
 from gailkit.envs.nested import stack
 from gailkit.envs.source import time_limit
 from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
-from gailkit.experts.expert import Expert
+from gailkit.experts.expert import Discarded, Expert, Stopped
 from gailkit.experts.progress import Report
 
 STEPS_WITHOUT_TIME_LIMIT = 10_000
@@ -57,8 +57,15 @@ def record(
                 f"Only {len(kept)} of {len(kept) + len(dropped)} episodes reached a return of {min_return:g}; the best "
                 f"of the others had {max(dropped):.6g}. Lower --min-return, or use a better expert."
             )
-        episode, where = play_episode(limited, expert, next(seeds)), f"{expert.description}: episode_{len(kept)}"
-        validator.check(episode, where)
+        try:
+            played = play_episode(limited, expert, next(seeds))
+            if review := getattr(expert, "review", None):
+                review(played)
+        except Discarded:
+            continue
+        except Stopped:
+            return
+        episode = validator.check(played, f"{expert.description}: episode_{len(kept)}")
         if limited is not env and episode.steps == STEPS_WITHOUT_TIME_LIMIT and not has_cut:
             has_cut = True
             warn(
@@ -70,7 +77,7 @@ def record(
         (kept if is_kept else dropped).append(total)
         report(len(kept), _note(kept, dropped))
         if is_kept:
-            yield fit_episode(episode, env.observation_space, env.action_space, where)
+            yield episode
 
 
 def _note(kept: list[float], dropped: list[float]) -> str:
@@ -98,6 +105,8 @@ def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
 def _ask(expert: Expert, observation: Any, space: spaces.Space, step: int) -> Any:
     try:
         answer = expert.act(observation)
+    except (Discarded, Stopped):
+        raise
     except Exception as error:
         raise GailkitError(
             f"The expert {expert.description} failed at step {step}: {type(error).__name__}: {error}. "

@@ -16,7 +16,7 @@ from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, suggest, warn
 from gailkit.experts.expert import Expert, FunctionExpert, PredictingExpert
 
-_KINDS = "'train', a Stable-Baselines3 .zip, a gailkit run folder, module:name or file.py:name"
+_KINDS = "'train', 'human', a Stable-Baselines3 .zip, a gailkit run folder, module:name or file.py:name"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ExpertOptions:
 
 
 def is_run(spec: object) -> bool:
-    return isinstance(spec, str | Path) and spec not in ("train", "") and Path(spec).is_dir()
+    return isinstance(spec, str | Path) and spec not in ("train", "human", "") and Path(spec).is_dir()
 
 
 def load_expert(spec: Any, env: gym.Env, options: ExpertOptions) -> Expert:

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import torch
 
 from gailkit.demos.episode import Demos
-from gailkit.demos.store import load_demos, merge
-from gailkit.envs.source import EnvLike
+from gailkit.demos.importing import load_any
+from gailkit.demos.store import merge
+from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError
 from gailkit.maths.seeds import derived_seed
 from gailkit.rollout.collector import Collector
@@ -74,7 +75,8 @@ def plan(demos: DemosLike | Sequence[DemosLike] | None, env: EnvLike | None, set
         raise GailkitError(
             "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
         )
-    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_demos(each)) for each in given]
+    chosen = EnvSource.choose(env, settings.env.kwargs, settings.env.id, {}) if env or settings.env.id else None
+    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
     files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
     settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})
     with torch_threads(1):

@@ -1,0 +1,53 @@
+"""`gailkit import-demos`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option
+
+
+def _columns(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("Write ROLE=NAMES, such as actions=steer,throttle.")
+    return {role: names for role, _, names in (text.partition("=") for text in texts)}
+
+
+@click.command("import-demos", cls=Command)
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="[default: demos/<source>.h5]")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@click.option("--env", metavar="ID", help="Check against this environment, and settle endings by its time limit.")
+@env_kwargs_option
+@click.option("--format", metavar="NAME", help="[default: detected]")
+@click.option("--obs-keys", metavar="A,B", default="", help="The keys or columns of the observation, in order.")
+@click.option("--max-episode-steps", type=int, metavar="N", help="The time limit that it was recorded under.")
+@click.option(
+    "--column",
+    "columns",
+    metavar="ROLE=NAMES",
+    multiple=True,
+    callback=_columns,
+    help="A table's columns for actions, rewards, episode, step, terminated, truncated, done, first or next_obs.",
+)
+@click.option("--actions", metavar="FILE", help="A table of the actions, where SOURCE has only observations.")
+@click.option("--mask", metavar="NAME", help="Only the episodes under this mask of a robomimic file.")
+def import_command(source: Path, out: Path | None, **options: Any) -> None:
+    """Convert a file or folder of demonstrations from another format.
+
+    It reads Minari, D4RL, d3rlpy, robomimic, ALOHA, LeRobot, the original GAIL code's files, those of stable-baselines
+    2, openai/baselines and imitation, and CSV or TSV tables. It never unpickles.
+    """
+    from gailkit.demos.importing import import_demos
+
+    out = out or Path("demos", f"{source.resolve().stem}.h5")
+    found = import_demos(source, out, **options)
+    rewards = "no rewards" if found.return_mean is None else f"mean return {found.return_mean:.6g}"
+    click.echo(f"{source} ({found.format}): {found.episodes:,} episodes, {found.steps:,} steps, {rewards}")
+    click.echo(f"  Endings: {', '.join(f'{count:,} {name}' for name, count in found.endings.items())}.")
+    for note in found.notes:
+        click.echo(f"  {note}")
+    click.echo(f"Wrote {out}")
+    flag = env_flag(options["env"]) if found.env_id else ["--env", "ID"]
+    click.echo(f"Next: {command_line('train', '--demos', out, *flag)}")

@@ -1,0 +1,135 @@
+"""Exporting a Minari dataset. The episode groups are the same, so it is mostly a copy and one JSON file."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import h5py
+import numpy as np
+from gymnasium import spaces
+
+from gailkit.demos import hdf5, layout
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.formats.minari import DATA_FILE, METADATA_FILE, PLACEHOLDER_MARK
+from gailkit.demos.validation import Validator
+from gailkit.envs.nested import Nested
+from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.spaces import space_to_json
+from gailkit.errors import GailkitError, warn
+from gailkit.files import atomic_path, check_parent, write_atomically
+
+# Minari accepts only versions that it knows, so an old one suits the most readers.
+_MINARI_VERSION = "0.5.0"
+
+
+def export_demos(
+    demos: str | os.PathLike[str], out: str | os.PathLike[str], *, env: EnvLike | None = None, force: bool = False
+) -> str:
+    """Write the file as a Minari dataset in the folder `out`, and return its dataset id. `env` supplies the spaces."""
+    path, folder = Path(demos), Path(out) / "data"
+    _check_free(Path(out), force)
+    with hdf5.open_hdf5(path) as file:
+        header = layout.read_header(file, path)
+        header = _with_spaces(header, next(layout.read_episodes(file, path))[1], env, path)
+    episodes = steps = 0
+    with atomic_path(folder / DATA_FILE) as temporary, h5py.File(temporary, "w") as file:
+        for episode in _complete_episodes(path, header):
+            _write(file, episodes, episode)
+            episodes, steps = episodes + 1, steps + episode.steps
+        if not episodes:
+            raise GailkitError(f"{path} has no step whose next observation was kept, which Minari needs.")
+    name = re.sub(r"[^\w-]+", "-", Path(out).absolute().name)
+    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+    totals = {"dataset_id": dataset_id, "total_episodes": episodes, "total_steps": steps}
+    write_atomically(folder / METADATA_FILE, json.dumps(totals | _metadata(header)))
+    return dataset_id
+
+
+def _check_free(out: Path, force: bool) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        if not (out / "data" / DATA_FILE).is_file():
+            raise GailkitError(f"{out} exists and is not a Minari dataset. Choose another --out.")
+        if not force:
+            raise GailkitError(f"{out} already holds a dataset. Choose another --out, or pass --force to replace it.")
+    check_parent(out / "data")
+
+
+def _with_spaces(header: Demos, first: Episode, env: EnvLike | None, path: Path) -> Demos:
+    if first.actions is None:
+        raise GailkitError(f"{path} has no actions, and a Minari dataset needs them. Export a file that has them.")
+    if env is None and header.observation_space is not None and header.action_space is not None:
+        return header
+    try:
+        source = EnvSource.choose(env, None, header.env_id, header.env_kwargs)
+        with source.make() as made:
+            return Demos([], source.id, source.kwargs, made.observation_space, made.action_space)
+    except GailkitError:
+        if env is not None:
+            raise
+    warn(f"{path} does not state its spaces, so they are written as unbounded Boxes. Pass --env for the true ones.")
+    return replace(header, observation_space=_any_values(first.observations), action_space=_any_values(first.actions))
+
+
+def _any_values(values: Nested) -> spaces.Space:
+    if isinstance(values, dict):
+        return spaces.Dict({key: _any_values(member) for key, member in values.items()})
+    if values.dtype == np.uint8:
+        return spaces.Box(0, 255, values.shape[1:], np.uint8)
+    return spaces.Box(-np.inf, np.inf, values.shape[1:], np.float32 if values.dtype == np.float32 else np.float64)
+
+
+def _complete_episodes(path: Path, header: Demos) -> Iterator[Episode]:
+    """Minari expects T + 1 observations. Where the final one was not kept, the last action has to go."""
+    validator, shortened, unrewarded = Validator(header.observation_space, header.action_space), 0, 0
+    with hdf5.open_hdf5(path) as file:
+        for where, episode in layout.read_episodes(file, path):
+            episode = validator.check(episode, where)
+            unrewarded += episode.rewards is None
+            if not episode.has_final_observation:
+                shortened += 1
+                actions, rewards = (None if each is None else each[:-1] for each in (episode.actions, episode.rewards))
+                episode = replace(
+                    episode, steps=episode.steps - 1, actions=actions, rewards=rewards, ending="truncated"
+                )
+            if episode.steps:
+                yield episode
+    if shortened:
+        warn(
+            f"{shortened:,} episodes lack their final observation, so each loses its last step and counts as truncated."
+        )
+    if unrewarded:
+        warn(f"{unrewarded:,} episodes have no rewards, which Minari requires. Zeros stand in, marked as placeholders.")
+
+
+def _write(file: h5py.File, index: int, episode: Episode) -> None:
+    layout.write_episode(file, index, episode)
+    group = file[f"episode_{index}"]
+    if episode.rewards is None:
+        group["rewards"], group.attrs[PLACEHOLDER_MARK] = np.zeros(episode.steps), True
+    if episode.ending == "unknown":
+        for name in ("terminations", "truncations"):
+            group[name] = np.zeros(episode.steps, bool)
+
+
+def _metadata(header: Demos) -> dict[str, Any]:
+    assert header.observation_space is not None
+    assert header.action_space is not None
+    metadata = {
+        "data_format": "hdf5",
+        "jpeg_encoding": False,
+        "minari_version": _MINARI_VERSION,
+        "observation_space": space_to_json(header.observation_space),
+        "action_space": space_to_json(header.action_space),
+    }
+    if spec := gym.registry.get(header.env_id or ""):
+        kwargs = dict(header.env_kwargs)
+        limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
+        with suppress(ValueError, TypeError):  # A spec whose entry point is a class has no JSON form.
+            metadata["env_spec"] = replace(spec, kwargs=spec.kwargs | kwargs, max_episode_steps=limit).to_json()
+    return metadata

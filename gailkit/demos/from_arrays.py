@@ -1,0 +1,100 @@
+"""Demonstrations from plain arrays, in one call."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.formats.job import nest
+from gailkit.demos.formats.rows import any_flag, as_flags, ending_of, split
+from gailkit.demos.validation import validate
+from gailkit.envs.nested import Nested, leaves, stack
+from gailkit.errors import GailkitError
+
+
+def demos_from_arrays(
+    observations: Any,
+    actions: Any = None,
+    rewards: Any = None,
+    *,
+    terminated: Any = None,
+    truncated: Any = None,
+    episode_starts: Any = None,
+    env_id: str | None = None,
+) -> Demos:
+    """Validated demonstrations, from either of two forms.
+
+    Episodes: `observations`, `actions` and `rewards` are lists with an entry for each episode, whose observations have
+    T + 1 rows or T. `terminated` and `truncated` then hold one flag for each episode.
+
+    Steps: they are arrays with a row for each step, and episodes end where `terminated` or `truncated` is set, or
+    before `episode_starts`. With none of those, they are one episode.
+
+    Dict observations are a dict of arrays in place of an array.
+    """
+    fields = {"actions": actions, "rewards": rewards, "terminated": terminated, "truncated": truncated}
+    given = {
+        name: values for name, values in (fields | {"episode_starts": episode_starts}).items() if values is not None
+    }
+    try:
+        episodes = (_from_episodes if isinstance(observations, list | tuple) else _from_steps)(observations, given)
+    except (ValueError, TypeError, IndexError) as error:
+        raise GailkitError(
+            f"Cannot read the arrays ({error}). Give a list with an array for each episode, or a row for each step."
+        ) from error
+    return validate(Demos(episodes, env_id), "The arrays")
+
+
+def _nested(values: Any) -> Nested:
+    if isinstance(values, Mapping):
+        return {key: _nested(member) for key, member in values.items()}
+    return stack(values) if isinstance(values, list) and values and isinstance(values[0], Mapping) else np.array(values)
+
+
+def _check_lengths(given: Mapping[str, Any], count: int, unit: str) -> None:
+    for name, values in given.items():
+        if len(values) != count:
+            raise GailkitError(
+                f"{name} has {len(values)} entries, and the observations have {count} {unit}s. Give one for each "
+                f"{unit}. A list is read as episodes, and an array as steps."
+            )
+
+
+def _from_episodes(observations: Any, given: dict[str, Any]) -> list[Episode]:
+    _check_lengths(given, len(observations), "episode")
+    episodes = []
+    for index, each in enumerate(map(_nested, observations)):
+        rows = {name: np.array(values[index]) for name, values in given.items()}
+        if any(values.ndim == 0 for name, values in rows.items() if name in ("actions", "rewards")):
+            raise ValueError(
+                "a list is read as episodes, and these look like single steps; pass them through numpy.array"
+            )
+        episodes.append(_episode(each, rows))
+    return episodes
+
+
+def _from_steps(observations: Any, given: dict[str, Any]) -> list[Episode]:
+    nested = _nested(observations)
+    rows = {name: np.array(values) for name, values in given.items()}
+    for name in rows.keys() - {"actions", "rewards"}:
+        rows[name] = as_flags(rows[name], name)
+    parts = {"/".join(("observations", *path)): values for path, values in leaves(nested)}
+    if not rows.keys() - {"actions", "rewards"}:
+        return [_episode(nested, rows)]
+    _check_lengths(rows | parts, len(next(iter(parts.values()))), "step")
+    pieces = split(
+        [rows | parts],
+        lambda each: any_flag(each, "terminated", "truncated")[:-1] | any_flag(each, "episode_starts")[1:],
+        "The arrays",
+    )
+    return [_episode(nest({key.partition("/")[2]: piece[key] for key in parts}), piece) for piece in pieces]
+
+
+def _episode(observations: Nested, rows: dict[str, np.ndarray]) -> Episode:
+    actions, rewards = rows.get("actions"), rows.get("rewards")
+    counted = actions if actions is not None else rewards
+    steps = len(counted) if counted is not None else len(next(leaves(observations))[1]) - 1
+    last = {name: np.ravel(rows.get(name, False))[-1:].astype(bool) for name in ("terminated", "truncated")}
+    rewards = rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards
+    return Episode(steps, observations, actions, rewards, ending_of(last))

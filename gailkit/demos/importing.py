@@ -1,0 +1,224 @@
+"""Importing: a foreign file's episodes, as a stream, through the one validator and into the one writer."""
+
+import itertools
+import os
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gailkit.demos import store
+from gailkit.demos.episode import Demos, Ending, Episode
+from gailkit.demos.formats import FORMATS
+from gailkit.demos.formats.detection import detect
+from gailkit.demos.formats.job import Job
+from gailkit.demos.validation import Validator
+from gailkit.envs.source import EnvLike, EnvSource, time_limit
+from gailkit.errors import GailkitError, suggest, warn
+from gailkit.files import check_output
+from gailkit.version import __version__
+
+_FLAG_OF_OPTION = {"obs_keys": "--obs-keys", "columns": "--column", "actions_file": "--actions", "mask": "--mask"}
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What an import found, and in `notes` what it assumed."""
+
+    format: str
+    env_id: str | None
+    episodes: int
+    steps: int
+    return_mean: float | None
+    endings: dict[str, int]
+    notes: list[str]
+
+
+def import_demos(
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    format: str | None = None,
+    obs_keys: Sequence[str] = (),
+    max_episode_steps: int | None = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
+    actions: str | os.PathLike[str] | None = None,
+    mask: str | None = None,
+    force: bool = False,
+) -> Imported:
+    """Convert `source` to a demonstration file, an episode at a time. The arguments are those of `import-demos`."""
+    check_output(Path(out), force)
+    if Path(out).exists() and Path(source).exists() and Path(out).samefile(source):
+        raise GailkitError(f"--out is {source} itself, which would be lost. Choose another --out.")
+    if env is None and env_kwargs:
+        raise GailkitError("--env-kwargs needs --env. Pass both, or neither.")
+    if max_episode_steps is not None and max_episode_steps < 1:
+        raise GailkitError(f"--max-episode-steps is {max_episode_steps}. Give at least 1.")
+    named = {role: _as_list(keys) for role, keys in (columns or {}).items()}
+    job = Job(Path(source), _as_list(obs_keys), named, Path(actions) if actions else None, mask, max_episode_steps)
+    stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs))
+    totals = []
+    with store.writing(Path(out)) as writer:
+        for episode in stream:
+            writer.add(episode)
+            totals.append(episode.total_reward)
+        for index in stream.second_thoughts():
+            writer.forget_ending(index)
+        writer.set_header(stream.header())
+    mean = None if None in totals else sum(total or 0.0 for total in totals) / len(totals)
+    endings = {str(name): count for name, count in Counter(stream.endings).items()}
+    return Imported(stream.format, job.header.env_id, len(totals), sum(stream.lengths), mean, endings, job.notes)
+
+
+def load_any(path: str | os.PathLike[str], env: EnvSource | None = None) -> Demos:
+    """A demonstration file, or a foreign one converted in memory, with its notes as warnings."""
+    job = Job(Path(path))
+    if not job.path.exists() or _detected(job.path) == "gailkit":
+        return store.load_demos(path)
+    try:
+        stream = EpisodeStream(job, None, env)
+        episodes = list(stream)
+    except GailkitError as error:
+        raise GailkitError(f"{error} Flags for reading it belong to `gailkit import-demos`.") from error
+    for index in stream.second_thoughts():
+        episodes[index] = replace(episodes[index], ending="unknown")
+    for note in job.notes:
+        warn(f"{path} ({stream.format}): {note}")
+    return replace(stream.header(), episodes=episodes)
+
+
+class EpisodeStream:
+    """A source's episodes: validated, fitted to the spaces that are known, and with their endings settled."""
+
+    def __init__(self, job: Job, format: str | None, env: EnvSource | None) -> None:
+        self.job, self.env = job, env
+        self.format = _choose_format(job, format)
+        self.lengths: list[int] = []
+        self.endings: list[Ending] = []
+
+    def __iter__(self) -> Iterator[Episode]:
+        job = self.job
+        named = self._describe(self.env) if self.env else None
+        with _reading(job.path):
+            episodes = FORMATS[self.format].read(job)
+            first = next(episodes, None)
+            if first is None:
+                raise GailkitError(f"{job.path} holds no episodes. Check that it is the right file.")
+            self._settle_header(named)
+            validator = Validator(job.header.observation_space, job.header.action_space)
+            for index, episode in enumerate(itertools.chain([first], episodes)):
+                episode = validator.check(
+                    replace(episode, ending=self._ending(episode)), f"{job.path}: episode {index}"
+                )
+                self.lengths.append(episode.steps)
+                self.endings.append(episode.ending)
+                yield episode
+
+    def second_thoughts(self) -> range:
+        """The episodes whose ending is unknown after all. One length throughout is the mark of another time limit."""
+        count = len(self.lengths)
+        if self.job.states_endings or count < 2 or len(set(self.lengths)) > 1 or "terminated" not in self.endings:
+            return range(0)
+        self.job.note(
+            f"But every episode has {self.lengths[0]:,} steps, as under another limit, so that is left unknown."
+        )
+        self.endings = ["unknown"] * count
+        return range(count)
+
+    def header(self) -> Demos:
+        origin = {"source": self.job.path.name, "format": self.format, "notes": self.job.notes, "gailkit": __version__}
+        return replace(self.job.header, provenance={**self.job.header.provenance, "imported": origin})
+
+    def _describe(self, source: EnvSource) -> Demos:
+        with closing(source.make()) as env:
+            self.job.limit, self.job.env_space = self.job.limit or time_limit(env), env.observation_space
+            return Demos([], source.id, source.kwargs if source.id else {}, env.observation_space, env.action_space)
+
+    def _settle_header(self, named: Demos | None) -> None:
+        """The user's environment wins over the file's. The file's own is only looked up, for its time limit."""
+        job, stated = self.job, self.job.header
+        if named is not None:
+            if difference := store.find_difference(replace(stated, env_id=None, env_kwargs=named.env_kwargs), named):
+                what, theirs, ours = difference
+                raise GailkitError(
+                    f"{job.path} and --env differ in their {what}: {theirs} against {ours}. Check --env."
+                )
+            kwargs = (stated.env_kwargs if stated.env_id == named.env_id else {}) | named.env_kwargs
+            job.header = replace(named, env_kwargs=kwargs, provenance=stated.provenance)
+        elif stated.env_id:
+            try:
+                EnvSource.from_stored(stated.env_id)
+            except GailkitError:
+                job.note(f"{stated.env_id} is not registered here. Train with --env MODULE:{stated.env_id}.")
+
+    def _ending(self, episode: Episode) -> Ending:
+        job, limit = self.job, self.job.limit
+        if episode.ending == "truncated" or (job.states_endings and episode.ending == "terminated"):
+            return episode.ending
+        if episode.steps == limit:
+            job.note(f"Episodes of exactly {limit:,} steps are taken to have met the time limit.")
+            return "truncated"
+        if episode.ending == "terminated" and limit and episode.steps < limit:
+            job.note(f"Episodes that ended before the limit of {limit:,} steps are taken to have terminated.")
+            return "terminated"
+        if limit is None and not job.states_endings:
+            job.note(
+                "It does not tell a termination from a time limit, so that is left unknown. "
+                "--env or --max-episode-steps settles it, and so does training."
+            )
+        elif limit and episode.steps > limit:
+            job.note(f"Some episodes are longer than the limit of {limit:,} steps. How they ended is left unknown.")
+        return "unknown"
+
+
+def _as_list(keys: Sequence[str]) -> list[str]:
+    return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else list(keys)
+
+
+def _detected(path: Path) -> str:
+    with _reading(path):
+        return detect(path)
+
+
+def _choose_format(job: Job, name: str | None) -> str:
+    for path in filter(None, (job.path, job.actions_file)):
+        if not (path.is_file() or path.is_dir()):
+            raise GailkitError(f"{path} does not exist, or is no file or folder. Check the path.")
+    name = (name or _detected(job.path)).lower()
+    if name not in FORMATS:
+        raise GailkitError(f"Unknown format '{name}'. {suggest(name, FORMATS)}")
+    for option, flag in _FLAG_OF_OPTION.items():
+        if getattr(job, option) and option not in FORMATS[name].options:
+            raise GailkitError(f"{flag} does not apply to {job.path}, whose format is {name}. Leave it out.")
+    return name
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Libraries report a malformed file in many ways. To the user they all mean the same."""
+    try:
+        yield
+    except PermissionError as error:
+        raise GailkitError(f"Cannot read {error.filename}: permission denied. Check its permissions.") from error
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        SyntaxError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise GailkitError(
+            f"{path} is damaged, cut short or not in the expected layout ({type(error).__name__}: {error}). "
+            "Copy it again, or check --format."
+        ) from error
