@@ -60,7 +60,9 @@ def score_table(results: dict[str, Run]) -> str:
             figures = score, _mean(cloning), _mean(alone), floor, row.published, _steps_to_goal(gail)
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
-    return markdown_table([*header, f"First check at {_GOAL}"], lines)
+    table = markdown_table([*header, f"First check at {_GOAL}"], lines)
+    missing = [f"{row.task} ({row.setting})" for row in ROWS if not _runs(results, row, "gail")]
+    return table + (f"\n\nNot measured yet: {'; '.join(missing)}." if missing else "")
 
 
 def endings_table(results: dict[str, Run]) -> str:
@@ -86,6 +88,8 @@ def ranking_table(results: dict[str, Run]) -> str:
 
 
 def peer_table(results: dict[str, Run]) -> str:
+    if not PEER_RESULTS.exists():
+        return "Not measured yet."
     lines, medians = [], []
     for name, runs in (("gailkit", _runs(results, ROWS[0], "gail")), ("imitation 1.0.1", _read_lines(PEER_RESULTS))):
         if runs:

@@ -15,6 +15,7 @@ import gailkit
 CARTPOLE_DEMOS = Path(__file__).parents[1] / "demos" / "CartPole-v1.h5"
 PENDULUM_DEMOS = CARTPOLE_DEMOS.with_name("Pendulum-v1.h5")
 TINY = {
+    "run.threads": 1,
     "rollout.envs": 2,
     "rollout.steps": 16,
     "rollout.workers": 0,

@@ -33,7 +33,7 @@ class RunSettings(Section):
     """The weight of the policy's entropy beside standardised advantages. Default: 0.1 for discrete actions, which
     would soon stop exploring, else 0."""
     threads: Count | None = None
-    """The learner's threads. Default: 1, or up to 4 for images."""
+    """The learner's threads. Default: 1, or half the cores, up to 4, for images. More crawl beside other work."""
 
 
 class EnvSettings(Section):
@@ -100,8 +100,9 @@ class CloningSettings(Section):
     """Demonstrated steps in a batch."""
     learning_rate: Positive = 2e-3
     """Adam's step size in the cloning start."""
-    noise: Weight = 0.25
-    """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states."""
+    noise: Weight | None = None
+    """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states.
+    Default: 0.25, or 0.05 for discrete actions, whose sharp boundaries it blurs."""
     weight: Weight = 0.5
     """The weight of the cloning term in the policy's loss."""
     half_life: Positive = 0.25

@@ -31,7 +31,8 @@ class Cloning:
         self.states = torch.zeros(count, policy.state_size, device=policy.device)
         # Only measurements have states beside them. One-hot entries and image features get no noise.
         measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
-        self.noise_scale = settings.noise * np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
+        noisy = np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
+        self.noise_scale = (settings.noise or 0.0) * noisy
 
     def pretrain(self) -> dict[str, float]:
         steps = self.settings.steps if self.settings.enabled else 0

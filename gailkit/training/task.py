@@ -113,9 +113,11 @@ def _resolved(settings: Settings, source: EnvSource, policy: Policy, workers: in
         "run.steps": steps,
         "rollout.steps": settings.rollout.steps or min(128, max(16, steps // (24 * settings.rollout.envs) // 16 * 16)),
         "run.device": choose_device(run.device, has_images),
-        "run.threads": run.threads or (min(4, usable_cores()) if has_images else 1),
+        "run.threads": run.threads or (max(1, min(4, usable_cores() // 2)) if has_images else 1),
         "rollout.workers": workers,
     }
+    if settings.cloning.noise is None:
+        changes["cloning.noise"] = 0.25 if continuous else 0.05
     if run.entropy_bonus is None:
         changes["run.entropy_bonus"] = 0.0 if continuous else 0.1
     if settings.discriminator.motion is None:

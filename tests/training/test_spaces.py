@@ -38,7 +38,10 @@ PAIRS = [(name, list(ACTIONS)[index % len(ACTIONS)]) for index, name in enumerat
 
 @pytest.mark.parametrize(("policy", "optimizer"), METHODS)
 @pytest.mark.parametrize(("observations", "actions"), PAIRS)
-def test_every_space_works_with_every_policy_and_optimizer(tmp_path, observations, actions, policy, optimizer):
+def test_every_space_works_with_every_policy_and_optimizer(
+    tmp_path, monkeypatch, observations, actions, policy, optimizer
+):
+    monkeypatch.setattr("gailkit.evaluation.distance.POINTS", 16)
     make = partial(AnySpaces, OBSERVATIONS[observations], ACTIONS[actions])
     env = make()
     env.action_space.seed(0)
@@ -68,7 +71,7 @@ def test_any_other_space_is_refused_by_name(tmp_path, observations, actions, nam
 def test_a_dict_task_is_learned_from_the_discriminator_alone(tmp_path):
     demos = gailkit.collect_demos(Seek, Seek.expert, episodes=100)
     settings = {"cloning.enabled": False, "rollout.workers": 0, "selection.checks": 1}
-    run = gailkit.train(demos, env=Seek, steps=30_000, out=tmp_path, settings=settings)
+    run = gailkit.train(demos, env=Seek, out=tmp_path, settings=settings)
     assert gailkit.evaluate(run, env=Seek, episodes=100).normalized_score > 0.9
 
 
