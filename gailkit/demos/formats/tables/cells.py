@@ -55,6 +55,10 @@ def numbers(cell: str, decimal: str) -> list[float]:
         if decimal != ",":
             raise ValueError("the other numbers have decimal points, so its comma is ambiguous")
         return [float(cell.replace(",", "."))]
+    if re.fullmatch(r"\(\s*[\d.]+(,\d+)?\s*\)", cell) and (decimal == "," or "," not in cell):
+        raise ValueError(
+            "a spreadsheet's brackets may mean a negative number; write it with a minus sign or without them"
+        )
     if "..." in cell:
         raise ValueError("NumPy left out its middle when printing it; log it with tolist()")
     words = _DECORATION.sub(" ", cell).translate(_SEPARATORS).split()
@@ -73,7 +77,7 @@ def is_numeric(cell: str) -> bool:
             return bool(re.search(r"\d|true|false", cell, re.IGNORECASE) and numbers(cell, decimal))
         except ValueError:
             continue
-    return "..." in cell and "[" in cell
+    return bool(re.fullmatch(r"\s*(.*\[.*\.\.\..*|\([\d.,]+\)\s*)", cell, re.DOTALL))
 
 
 class CellError(Exception):

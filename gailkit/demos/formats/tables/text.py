@@ -41,8 +41,9 @@ class Table:
             raise GailkitError(f"{path} has no rows of numbers. Give a table with a row for each step.")
         self._first_line = sample[start][0]
         filled = Counter(len(_trimmed(cells)) for _, cells in sample[start:])
-        header = next((cells for _, cells in reversed(sample[:start]) if len(_trimmed(cells)) >= min(filled)), None)
-        self._header = header and _trimmed(header)
+        # Of the rows above the data that are wide enough, a row of units repeats itself and the header does not.
+        wide = [_trimmed(cells) for _, cells in reversed(sample[:start]) if len(_trimmed(cells)) >= min(filled)]
+        self._header = max(wide, key=lambda cells: len(set(cells)), default=None)
         self.names = self._header and [cleaned(cell).lstrip("#").strip() for cell in self._header if cell != "#"]
         self.width = len(self.names) if self.names else filled.most_common(1)[0][0]
         mark = decimal_mark(cell for _, cells in sample[start:] for cell in cells)
@@ -57,7 +58,7 @@ class Table:
         """The rows of data, each `width` cells wide."""
         for line, cells in self._read(self.separator):
             # Joined files repeat their header.
-            if line < self._first_line or cells[0].startswith("#") or cells[: self.width] == self._header:
+            if line < self._first_line or cells[0].startswith(("#", "```")) or cells[: self.width] == self._header:
                 continue
             if len(cells) < self.width or any(map(str.strip, cells[self.width :])):
                 raise GailkitError(
