@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -232,9 +231,7 @@ def test_a_state_only_file_makes_the_sum_state_only():
         ("wild/minari_door_human/data/main_data.hdf5", 25, 6729, 802.81),
     ],
 )
-def test_reference_files_give_their_true_totals(name, episodes, steps, mean_return):
-    if not os.environ.get("GAILKIT_REFERENCE_DATA"):
-        pytest.skip("GAILKIT_REFERENCE_DATA is not set")
-    demos = load_demos(Path(os.environ["GAILKIT_REFERENCE_DATA"], name))
+def test_reference_files_give_their_true_totals(reference_data, name, episodes, steps, mean_return):
+    demos = load_demos(reference_data / name)
     assert (len(demos.episodes), demos.steps) == (episodes, steps)
     assert demos.returns.mean() == pytest.approx(mean_return, abs=0.05)

@@ -28,7 +28,7 @@ def test_a_delayed_cue_needs_memory(tmp_path, policy, solves):
 def test_trpo_teaches_a_gru_to_remember_from_the_discriminator_alone(tmp_path):
     demos = gailkit.collect_demos(DelayedCue, RememberCue(), episodes=20)
     settings = NO_CLONING | {"policy.memory": 16, "policy.width": 16}
-    run = gailkit.train(demos, env=DelayedCue, policy="gru", steps=20_000, out=tmp_path, settings=settings)
+    run = gailkit.train(demos, env=DelayedCue, policy="gru", steps=60_000, out=tmp_path, settings=settings)
     assert gailkit.evaluate(run, env=DelayedCue, episodes=100, checkpoint="last").return_mean > 0.95
 
 
