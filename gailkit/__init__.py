@@ -21,6 +21,11 @@ _HOMES = {
     "train": "training.api",
     "evaluate": "evaluation.scores",
     "load_policy": "runs.loading",
+    "export_policy": "runs.exporting",
+    "load_reward": "discriminator.frozen",
+    "LearnedReward": "discriminator.frozen",
+    "report": "reports.api",
+    "sweep": "sweeps.api",
     "Core": "policies.cores",
     "register_core": "policies.cores",
     "Optimizer": "optimizers",
@@ -32,19 +37,24 @@ __all__ = [
     "Episode",
     "GailkitError",
     "GailkitWarning",
+    "LearnedReward",
     "Optimizer",
     "__version__",
     "collect_demos",
     "demos_from_arrays",
     "evaluate",
     "export_demos",
+    "export_policy",
     "import_demos",
     "inspect_demos",
     "load_demos",
     "load_policy",
+    "load_reward",
     "register_core",
     "register_optimizer",
+    "report",
     "save_demos",
+    "sweep",
     "train",
 ]
 
@@ -55,12 +65,16 @@ if TYPE_CHECKING:
     from gailkit.demos.importing import import_demos
     from gailkit.demos.inspection import inspect_demos
     from gailkit.demos.store import load_demos, save_demos
+    from gailkit.discriminator.frozen import LearnedReward, load_reward
     from gailkit.errors import GailkitError, GailkitWarning
     from gailkit.evaluation.scores import evaluate
     from gailkit.experts.collection import collect_demos
     from gailkit.optimizers import Optimizer, register_optimizer
     from gailkit.policies.cores import Core, register_core
+    from gailkit.reports.api import report
+    from gailkit.runs.exporting import export_policy
     from gailkit.runs.loading import load_policy
+    from gailkit.sweeps.api import sweep
     from gailkit.training.api import train
 
 

@@ -13,6 +13,14 @@ class GailkitWarning(UserWarning):
     """Something suspicious or assumed, after which work goes on."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped the work."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__()
+        self.signal_number = signal_number
+
+
 def warn(message: str) -> None:
     warnings.warn(message, GailkitWarning, stacklevel=2)
 

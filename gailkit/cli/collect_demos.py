@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option
+from gailkit.cli.common import Command, env_flag, env_kwargs_option
+from gailkit.shell import command_line
 
 
 @click.command("collect-demos", cls=Command)

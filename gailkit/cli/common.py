@@ -3,8 +3,7 @@
 import ctypes
 import json
 import os
-import shlex
-import subprocess
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -36,14 +35,23 @@ class Command(click.Command):
                 return super().invoke(context)
             except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
                 raise
+            except KeyboardInterrupt as stop:
+                messages.print(_with_notes("Stopped.", stop))
+                context.exit(128 + getattr(stop, "signal_number", signal.SIGINT))
             except Exception as error:
                 if debug:
                     raise
                 if isinstance(error, GailkitError):
-                    raise click.ClickException(str(error)) from error
+                    raise click.ClickException(_with_notes(str(error), error)) from error
                 raise click.ClickException(
-                    f"{type(error).__name__}: {error}. Run again with --debug to see where it arose."
+                    _with_notes(
+                        f"{type(error).__name__}: {error}. Run again with --debug to see where it arose.", error
+                    )
                 ) from error
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    return "\n".join([message, *getattr(error, "__notes__", [])])
 
 
 @contextmanager
@@ -64,12 +72,6 @@ def stdout_reserved() -> Iterator[None]:
 
 def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
-
-
-def command_line(*words: object) -> str:
-    """A gailkit command, quoted so that it can be pasted into a shell."""
-    arguments = ["gailkit", *map(str, words)]
-    return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
 
 
 def env_flag(env: str | None) -> list[str]:

@@ -1,11 +1,19 @@
 """`gailkit evaluate`."""
 
+import math
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gailkit.cli.common import Command, env_kwargs_option, print_json, stdout_reserved
+from gailkit.cli.common import Command, env_flag, env_kwargs_option, messages, print_json, stdout_reserved
+from gailkit.errors import GailkitError
+from gailkit.shell import command_line
+
+if TYPE_CHECKING:
+    from gailkit.evaluation.scores import Evaluation
+
+_SCORE_TOO_LOW = 3  # 1 is an error, and 2 a mistyped command.
 
 
 @click.command("evaluate", cls=Command)
@@ -16,16 +24,36 @@ from gailkit.cli.common import Command, env_kwargs_option, print_json, stdout_re
 @click.option("--checkpoint", type=click.Choice(["best", "last"]), default="best", show_default=True)
 @click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: the run's own.")
 @env_kwargs_option
+@click.option("--min-score", type=float, metavar="S", help="Exit with status 3 if the normalized score is lower.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def evaluate_command(run: str, as_json: bool, **options: Any) -> None:
+def evaluate_command(run: str, as_json: bool, min_score: float | None, **options: Any) -> None:
     """Score the policy of RUN on the environment's own reward."""
     from gailkit.evaluation.scores import evaluate
 
+    if min_score is not None and not math.isfinite(min_score):
+        raise click.BadParameter("Give a finite number, such as 0.9.", param_hint="--min-score")
     with stdout_reserved():
         result = evaluate(run, **options)
     if as_json:
         print_json(asdict(result))
-        return
+    else:
+        _print(run, result, options)
+    if min_score is not None:
+        _hold_to(min_score, result.normalized_score)
+
+
+def _hold_to(least: float, score: float | None) -> None:
+    if score is None:
+        raise GailkitError(
+            "--min-score has no score to judge: that needs rewards in the demos and the environment, and an expert "
+            "that differs from random actions. Judge return_mean from --json instead."
+        )
+    if score < least:
+        messages.print(f"The score {score:.4g} is below --min-score {least:g}.")
+        raise click.exceptions.Exit(_SCORE_TOO_LOW)
+
+
+def _print(run: str, result: "Evaluation", options: dict[str, Any]) -> None:
     mode = "sampled" if options["stochastic"] else "greedy"
     click.echo(f"{run}: {options['checkpoint']} checkpoint, {result.episodes} {mode} episodes")
     click.echo(f"  return  {_shown(result.return_mean)} +- {_shown(result.return_std)}")
@@ -33,6 +61,7 @@ def evaluate_command(run: str, as_json: bool, **options: Any) -> None:
     click.echo(f"  expert  {_shown(result.expert_return)}")
     click.echo(f"  random  {_shown(result.random_return)}")
     click.echo(f"  score   {_shown(result.normalized_score, 3)}  (0 is random, 1 is the expert)")
+    click.echo(f"Next: {command_line('report', run, *env_flag(options['env']))}")
 
 
 def _shown(value: float | None, decimals: int = 1) -> str:

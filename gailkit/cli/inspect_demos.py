@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option, print_json
+from gailkit.cli.common import Command, env_flag, env_kwargs_option, print_json
 from gailkit.errors import GailkitError, warn
+from gailkit.shell import command_line
 
 
 @click.command("inspect-demos", cls=Command)

@@ -4,9 +4,12 @@ import click
 
 from gailkit.cli.collect_demos import collect_demos
 from gailkit.cli.evaluate import evaluate_command
+from gailkit.cli.export import export_command
 from gailkit.cli.export_demos import export_demos_command
 from gailkit.cli.import_demos import import_command
 from gailkit.cli.inspect_demos import inspect_demos
+from gailkit.cli.report import report_command
+from gailkit.cli.sweep import sweep_command
 from gailkit.cli.train import train_command
 from gailkit.version import __version__
 
@@ -24,3 +27,6 @@ main.add_command(export_demos_command)
 main.add_command(inspect_demos)
 main.add_command(train_command)
 main.add_command(evaluate_command)
+main.add_command(report_command)
+main.add_command(export_command)
+main.add_command(sweep_command)

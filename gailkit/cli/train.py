@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, command_line, env_flag, env_kwargs_option, messages
+from gailkit.cli.common import Command, env_kwargs_option, messages
 from gailkit.errors import GailkitError
+from gailkit.shell import command_line
 
 _SETTING_OF_FLAG = {
     "env_kwargs": "env.kwargs",
@@ -20,6 +21,9 @@ _SETTING_OF_FLAG = {
     "keep_obs": "policy.keep_obs",
     "workers": "rollout.workers",
     "device": "run.device",
+    "init_from": "run.init_from",
+    "state_only": "demos.state_only",
+    "tensorboard": "run.tensorboard",
 }
 _COUNT = click.IntRange(min=1)
 
@@ -40,11 +44,18 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @env_kwargs_option
 @click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
 @click.option("--optimizer", metavar="trpo|ppo|a2c", help="Default: trpo.")
-@click.option("--algo", type=click.Choice(["gail", "bc"]), help="Default: gail. bc is cloning alone.")
+@click.option(
+    "--algo",
+    type=click.Choice(["gail", "airl", "bc", "rl"]),
+    help="Default: gail. airl learns a reward to reuse, bc only clones, and rl uses the environment's reward.",
+)
 @click.option("--steps", type=_COUNT, help="Environment steps to learn from. Default: by the action space.")
 @click.option("--seed", type=click.IntRange(min=0), help="Default: 0.")
 @click.option("--out", metavar="RUN", help="Default: a new folder under runs/.")
 @click.option("--force", is_flag=True, help="Replace the run at --out.")
+@click.option("--resume", metavar="RUN", help="Go on with a run, with its settings. --steps extends it.")
+@click.option("--init-from", metavar="RUN", help="Start from another run's best policy.")
+@click.option("--state-only", is_flag=True, default=None, help="Ignore the demos' actions.")
 @click.option("--max-episodes", type=_COUNT, help="Use only the first N episodes.")
 @click.option("--subsample", type=_COUNT, help="Use only every Kth transition.")
 @click.option("--keep-obs", metavar="PARTS", help="See only these parts of the observation: 0:5 or 0,2 or key,key.")
@@ -55,6 +66,8 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Default: auto, which takes a GPU for images."
 )
+@click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster; local starts a private one.")
+@click.option("--tensorboard", is_flag=True, default=None, help="Also log for TensorBoard.")
 @click.option("--config", metavar="FILE.toml", help="Settings, such as a run's config.toml.")
 @click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any setting; repeatable.")
 @click.option(
@@ -70,6 +83,8 @@ def train_command(
     env: str | None,
     out: str | None,
     force: bool,
+    resume: str | None,
+    ray: str | None,
     no_bc: bool,
     config: str | None,
     assignments: tuple[str, ...],
@@ -78,18 +93,36 @@ def train_command(
     """Train a policy to imitate demonstrations."""
     from gailkit.cli.training_display import TrainingDisplay
     from gailkit.settings.toml import parse_assignment
-    from gailkit.training.api import choose_folder, gather_settings, plan, run_task
+    from gailkit.training.api import prepare_launch
+    from gailkit.training.request import gather_changes
 
-    named = {_SETTING_OF_FLAG[flag]: value for flag, value in flags.items()} | {
-        "cloning.enabled": False if no_bc else None
-    }
-    settings = gather_settings(config, dict(map(parse_assignment, assignments)), named)
-    task = plan(demos or settings.demos.files or [_default_demos(env or settings.env.id)], env, settings)
-    folder = choose_folder(out, force, task)
-    with TrainingDisplay(task, messages) as display:
-        run_task(task, folder, display.update)
-    click.echo(f"Wrote {folder.path}")
-    click.echo(f"Next: {command_line('evaluate', folder.path, *env_flag(env))}")
+    named = {_SETTING_OF_FLAG[flag]: value for flag, value in flags.items()}
+    named["cloning.enabled"] = False if no_bc else None
+    changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
+    needs_default = not (demos or resume or changes.get("demos.files") or changes.get("run.algo") == "rl")
+    files = [_default_demos(env or _env_named_by(changes))] if needs_default else demos
+    launch = prepare_launch(changes, files, env, out, resume, force, ray)
+    run, more = launch.folder.path, launch.task.record.env_flag
+    go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
+    try:
+        with TrainingDisplay(launch, messages) as display:
+            launch.run(display.update)
+    except (KeyboardInterrupt, GailkitError) as stop:
+        if launch.has_started:
+            stop.add_note(f"To go on: {go_on}")
+        raise
+    click.echo(f"Wrote {run}" if display.has_shown else f"{run} is finished. A larger --steps extends it.")
+    click.echo(f"Next: {command_line('evaluate', run, *more)}")
+
+
+def _env_named_by(changes: dict[str, Any]) -> str | None:
+    from gailkit.runs.folder import RunFolder
+    from gailkit.settings.schema import Settings
+    from gailkit.settings.toml import with_changes
+
+    settings = with_changes(Settings(), changes)
+    origin = settings.run.init_from
+    return settings.env.id or (RunFolder(origin).read_record().env_id if origin else None)
 
 
 def _default_demos(env: str | None) -> Path:

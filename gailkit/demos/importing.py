@@ -19,7 +19,7 @@ from gailkit.demos.formats.job import Job
 from gailkit.demos.validation import Validator
 from gailkit.envs.source import EnvLike, EnvSource, time_limit
 from gailkit.errors import GailkitError, suggest, warn
-from gailkit.files import check_output
+from gailkit.files import check_output, sole_writer
 from gailkit.version import __version__
 
 _FLAG_OF_OPTION = {"obs_keys": "--obs-keys", "columns": "--column", "actions_file": "--actions", "mask": "--mask"}
@@ -64,7 +64,7 @@ def import_demos(
     job = Job(Path(source), _as_list(obs_keys), named, Path(actions) if actions else None, mask, max_episode_steps)
     stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs))
     totals = []
-    with store.writing(Path(out)) as writer:
+    with sole_writer(Path(out)), store.writing(Path(out)) as writer:
         for episode in stream:
             writer.add(episode)
             totals.append(episode.total_reward)

@@ -7,7 +7,7 @@ import numpy as np
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout, Observations, concatenate_fields
-from gailkit.errors import GailkitError, warn
+from gailkit.errors import warn
 from gailkit.maths.seeds import stream
 
 
@@ -17,7 +17,7 @@ class DemoSteps:
 
     observations: Observations[np.ndarray]
     samples: np.ndarray
-    """[N, A] the actions, as a policy would have sampled them."""
+    """[N, A] the actions, as a policy would have sampled them. A is 0 where the demos have none."""
     next_observations: Observations[np.ndarray]
     has_next: np.ndarray
     """[N] False where an episode's final observation was not kept. That row of `next_observations` is filler."""
@@ -28,6 +28,10 @@ class DemoSteps:
 
     def __len__(self) -> int:
         return len(self.first)
+
+    @property
+    def has_actions(self) -> bool:
+        return bool(self.samples.shape[-1])
 
     @property
     def changes(self) -> np.ndarray:
@@ -56,11 +60,10 @@ def select_steps(
     """Encode the episodes, and choose every `every`th transition from a seeded offset in each."""
     parts = []
     for index, episode in enumerate(episodes):
-        assert episode.actions is not None
         encoded, steps = observations.encode(episode.observations), np.arange(episode.steps)
         offset = stream(seed, "subsample", index).integers(min(every, episode.steps))
         following = np.minimum(steps + 1, len(encoded) - 1)
-        samples = actions.from_env(episode.actions)
+        samples = np.empty((episode.steps, 0)) if episode.actions is None else actions.from_env(episode.actions)
         parts.append(
             DemoSteps(
                 encoded[steps], samples, encoded[following], following > steps, steps == 0, steps % every == offset
@@ -95,7 +98,4 @@ def settle_endings(episodes: list[Episode], limit: int | None, unknown_ends: str
 def first_episodes(episodes: list[Episode], count: int | None) -> list[Episode]:
     if count is not None and count > len(episodes):
         warn(f"--max-episodes asks for {count} episodes, and the demos hold {len(episodes)}. All of them are used.")
-    chosen = episodes[:count]
-    if any(episode.actions is None for episode in chosen):
-        raise GailkitError("The demos have no actions. Record or add them as episode_N/actions.")
-    return chosen
+    return episodes[:count]

@@ -1,6 +1,9 @@
 """Loading, saving and adding up demonstrations."""
 
+import itertools
+import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,6 +24,16 @@ from gailkit.files import atomic_path, check_output
 def load_demos(path: str | PathLike[str]) -> Demos:
     """Read and validate a demonstration file, whether gailkit or bare h5py wrote it."""
     path = Path(path)
+    demos = read_file(path)
+    if waiting := [each.episodes[0] for each in read_pending(path, demos)]:
+        warn(
+            f"{len(waiting)} episodes of {path} are in {pending_folder(path)}, from a recording that has not ended. "
+            "They are used. Keep the two together, until `gailkit collect-demos --append` joins them."
+        )
+    return replace(demos, episodes=demos.episodes + waiting)
+
+
+def read_file(path: Path) -> Demos:
     episodes = []
     with open_hdf5(path) as file:
         header = layout.read_header(file, path)
@@ -31,18 +44,36 @@ def load_demos(path: str | PathLike[str]) -> Demos:
     return replace(header, episodes=episodes)
 
 
+def pending_folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.pending")
+
+
+def read_pending(path: Path, kept: Demos) -> list[Demos]:
+    """The files of one episode that a recording has not yet joined to `path`.
+
+    Each names the episode that it follows, so none is taken twice, or added to a file that has since been replaced.
+    """
+    waiting, latest = [], kept.episodes[-1]
+    for number in itertools.count(len(kept.episodes)):
+        file = pending_folder(path) / f"episode_{number}.h5"
+        if not os.path.isfile(file) or (demos := read_file(file)).provenance.get("follows") != mark_of(latest):  # noqa: PTH113
+            break
+        waiting.append(demos)
+        latest = demos.episodes[0]
+    return waiting
+
+
+def mark_of(episode: Episode) -> int:
+    return zlib.crc32(f"{episode.seed} {episode.steps} {episode.total_reward}".encode())
+
+
 def save_demos(demos: Demos, path: str | PathLike[str], force: bool = False) -> None:
     """Validate and write demonstrations. The file appears whole or not at all, and replaces one only if `force`."""
-    write_episodes(demos.episodes, demos, Path(path), force)
-
-
-def write_episodes(episodes: Iterable[Episode], header: Demos, path: Path, force: bool = False) -> None:
-    """Write episodes as they come, under the environment and provenance of `header`, whose own episodes are ignored."""
-    check_output(path, force)
-    validator = Validator(header.observation_space, header.action_space)
-    with writing(path) as writer:
-        writer.set_header(header)
-        for index, episode in enumerate(episodes):
+    check_output(Path(path), force)
+    validator = Validator(demos.observation_space, demos.action_space)
+    with writing(Path(path)) as writer:
+        writer.set_header(demos)
+        for index, episode in enumerate(demos.episodes):
             validator.check(episode, f"{path}: episode_{index}")
             writer.add(episode)
 

@@ -28,6 +28,8 @@ class TerminationRate:
     A longer average would lag, and keep paying for early ends after the policy has overtaken the expert.
     """
 
+    SAVED = ("counts",)
+
     def __init__(self, rollouts: int) -> None:
         self.counts: deque[tuple[int, int]] = deque(maxlen=rollouts)
 

@@ -17,7 +17,9 @@ class Transitions:
     actions: Any
     """[N, F] as the environment received them: clipped, or one-hot."""
     next_observations: Observations
-    """With no entries where the discriminator does not look at motion."""
+    """With no entries where the discriminator does not look at them."""
+    states: Any
+    """[N, S] the policy's state before the step. Only AIRL needs it, for the action's likelihood."""
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -27,20 +29,31 @@ class Transitions:
 
     def arrays(self) -> list[Any]:
         now, following = self.observations, self.next_observations
-        return [now.vector, now.pixels, self.actions, following.vector, following.pixels]
+        return [now.vector, now.pixels, self.actions, following.vector, following.pixels, self.states]
 
     def map(self, function: Callable[[Any], Any]) -> "Transitions":
-        return Transitions(
-            self.observations.map(function), function(self.actions), self.next_observations.map(function)
-        )
+        now, following = self.observations.map(function), self.next_observations.map(function)
+        return Transitions(now, function(self.actions), following, function(self.states))
 
 
 class Replay:
     """A ring of the latest transitions. Old ones keep the discriminator from forgetting what it has rejected."""
 
+    SAVED = ("added", "filled")
+
     def __init__(self, capacity: int, like: Transitions) -> None:
         self.ring = like.map(lambda array: np.zeros((capacity, *array.shape[1:]), array.dtype))
         self.added = 0
+
+    @property
+    def filled(self) -> list[np.ndarray]:
+        """Views of the rows that are in use."""
+        return self.ring[: self.added].arrays()
+
+    @filled.setter
+    def filled(self, arrays: list[np.ndarray]) -> None:
+        for stored, given in zip(self.filled, arrays, strict=True):
+            stored[:] = given
 
     def add(self, transitions: Transitions) -> None:
         rows = (self.added + np.arange(len(transitions))) % len(self.ring)

@@ -4,7 +4,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +15,8 @@ from gailkit.envs.spaces import check_supported
 from gailkit.errors import GailkitError, missing_extra, suggest
 
 EnvLike: TypeAlias = str | Callable[[], gym.Env]
+STEPS_WITHOUT_TIME_LIMIT = 10_000
+"""Where whole episodes are cut in an environment that may never end one."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class EnvSource:
     """The registered id, with no module in front; None for a factory."""
     recipe: EnvSpec | Callable[..., gym.Env]
     kwargs: dict[str, Any] = field(default_factory=dict)
+    module: str | None = None
+    """The module that the user named to register it."""
 
     @classmethod
     def from_user(cls, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> "EnvSource":
@@ -39,7 +43,7 @@ class EnvSource:
         module, _, env_id = env.rpartition(":")
         if module:
             import_user_module(module)
-        return cls.from_stored(env_id, kwargs)
+        return replace(cls.from_stored(env_id, kwargs), module=module or None)
 
     @classmethod
     def from_stored(cls, env_id: str, kwargs: Mapping[str, Any] | None = None) -> "EnvSource":
@@ -62,11 +66,17 @@ class EnvSource:
         """The user's environment, or else the one that a file names. The file's arguments go with its own id."""
         source = cls.from_stored(stored_id or "") if env is None else cls.from_user(env)
         is_stored_one = env is None or (source.id is not None and source.id == (stored_id or "").rpartition(":")[2])
-        return cls(source.id, source.recipe, {**(stored_kwargs if is_stored_one else {}), **(kwargs or {})})
+        return replace(source, kwargs={**(stored_kwargs if is_stored_one else {}), **(kwargs or {})})
 
     @property
     def name(self) -> str:
         return self.id or "the environment"
+
+    @property
+    def modules(self) -> list[str | None]:
+        """Those that another machine needs in order to build it."""
+        maker = getattr(self.recipe, "entry_point", None) or getattr(self.recipe, "func", self.recipe)
+        return [self.module, maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", None)]
 
     def make(self, **more_kwargs: Any) -> gym.Env:
         """A new environment whose spaces gailkit supports."""

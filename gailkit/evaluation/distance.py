@@ -35,18 +35,21 @@ class DemoDistance:
 
     W is the Wasserstein-1 distance between the pairs visited, in units of the mean distance between two demonstrated
     pairs. d is the difference between the shares of time that the two sides spend after a termination.
+    Where the demos have no actions, it compares states alone.
     """
 
     def __init__(
         self, demos: DemoSteps, endings: Endings, observations: ObservationLayout, actions: ActionLayout, horizon: int
     ) -> None:
         self.actions, self.horizon, self.ended_share = actions, horizon, ended_share(endings, horizon)
+        self.sees_actions = demos.has_actions
         chosen = demos[_spread(np.flatnonzero(demos.chosen))]
         points = self._points(chosen.observations, chosen.samples)
         self.center, scale = center_and_scale(points)
         measured = np.zeros(points.shape[1], bool)
         measured[: observations.vector_size] = observations.continuous
-        measured[-actions.feature_size :] = isinstance(actions, ContinuousActions)
+        if self.sees_actions:
+            measured[-actions.feature_size :] = isinstance(actions, ContinuousActions)
         self.scale = np.where(measured, scale, 1.0)
         self.points = self._standardized(points)
         self.unit = float(cdist(self.points[::4], self.points[1::4]).mean()) or 1.0
@@ -65,7 +68,8 @@ class DemoDistance:
         count = observations.pixels.shape[1]
         starts = np.arange(0, count, count // _MOST_PIXELS + 1)
         pixels = np.add.reduceat(observations.pixels, starts, axis=1, dtype=np.float32) / np.diff([*starts, count])
-        return np.concatenate([observations.vector, pixels / 255, self.actions.features(samples)], axis=1)
+        actions = [self.actions.features(samples)] if self.sees_actions else []
+        return np.concatenate([observations.vector, pixels / 255, *actions], axis=1)
 
     def _standardized(self, points: np.ndarray) -> np.ndarray:
         return np.clip((points - self.center) / self.scale, -_CLIP, _CLIP)

@@ -3,24 +3,24 @@
 import math
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from gailkit.envs.source import EnvLike, EnvSource, time_limit
-from gailkit.envs.spaces import describe
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
-from gailkit.rollout.episodes import Player
-from gailkit.runs.checkpoints import read_policy
+from gailkit.rollout.episodes import Played, Player
+from gailkit.rollout.stepping import calling
+from gailkit.runs.checkpoints import check_policy_fits
 from gailkit.runs.folder import CheckpointName, RunFolder, RunRecord
 
 _PARALLEL_ENVS = 10
-_STEPS_WITHOUT_LIMIT = 10_000
 _RANDOM_EPISODES = range(5, 100)
 _RANDOM_STEPS = 5_000
 
@@ -53,30 +53,59 @@ def evaluate(
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Evaluation:
     """Play fresh episodes with the run's policy: greedy ones, unless `stochastic`."""
+    check_episodes(episodes, seed)
+    folder = RunFolder(run)
+    record, policy = folder.read_record(), folder.read_policy(checkpoint)
+    with closing(Arena(run_environment(record, env, env_kwargs), episodes, seed)) as arena:
+        return summarize(arena.play(policy, stochastic), record.expert_return, arena.random_return)
+
+
+def check_episodes(episodes: int, seed: int) -> None:
     if episodes < 1 or seed < 0:
         raise GailkitError(f"Cannot evaluate {episodes} episodes with seed {seed}. Give episodes >= 1 and seed >= 0.")
-    folder = RunFolder(run)
-    record, policy = folder.read_record(), read_policy(folder.existing_checkpoint(checkpoint))
-    source = run_environment(record, env, env_kwargs)
-    with ExitStack() as stack:
-        envs = [stack.enter_context(source.make()) for _ in range(min(episodes, _PARALLEL_ENVS))]
-        check_policy_fits(policy, envs[0], source.name)
-        max_steps = time_limit(envs[0]) or _STEPS_WITHOUT_LIMIT
-        seeds = [derived_seed(seed, "evaluation", index) for index in range(episodes)]
-        played = Player(policy.observations, policy.actions, max_steps, stochastic).play(policy.actor(), envs, seeds)
-        random_return = _finite(random_policy_return(envs[0], max_steps))
+
+
+class Arena:
+    """Environments in which every policy plays from the same fresh starts."""
+
+    def __init__(self, source: EnvSource, episodes: int, seed: int) -> None:
+        self.source, self.envs = source, [source.make() for _ in range(min(episodes, _PARALLEL_ENVS))]
+        self.seeds = [derived_seed(seed, "evaluation", index) for index in range(episodes)]
+        self.limit = time_limit(self.envs[0])
+        self.max_steps = self.limit or STEPS_WITHOUT_TIME_LIMIT
+
+    def play(self, policy: Policy, stochastic: bool = False, keep_every: int | None = None) -> list[Played]:
+        check_policy_fits(policy, self.envs[0], self.source.name)
+        player = Player(policy.observations, policy.actions, self.max_steps, stochastic, keep_every)
+        played = player.play(policy.actor(), self.envs, self.seeds)
+        if self.limit is None and any(episode.length == self.max_steps for episode in played):
+            warn(
+                f"{self.source.name} has no time limit, so episodes were cut at {self.max_steps:,} steps. "
+                "Give it a TimeLimit."
+            )
+        return played
+
+    @cached_property
+    def random_return(self) -> float | None:
+        with calling("step"):
+            return _finite(random_policy_return(self.envs[0], self.max_steps))
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+def summarize(played: list[Played], expert_return: float | None, random_return: float | None) -> Evaluation:
     returns, lengths = [episode.env_return for episode in played], [episode.length for episode in played]
-    if time_limit(envs[0]) is None and max_steps in lengths:
-        warn(f"{source.name} has no time limit, so episodes were cut at {max_steps:,} steps. Give it a TimeLimit.")
     mean = _finite(np.mean(returns))
     return Evaluation(
-        episodes=episodes,
+        episodes=len(played),
         return_mean=mean,
         return_std=None if mean is None else _finite(np.std(returns)),
         length_mean=float(np.mean(lengths)),
-        expert_return=record.expert_return,
+        expert_return=expert_return,
         random_return=random_return,
-        normalized_score=normalized_score(mean, record.expert_return, random_return),
+        normalized_score=normalized_score(mean, expert_return, random_return),
         returns=[_finite(value) for value in returns],
         lengths=lengths,
     )
@@ -96,7 +125,7 @@ def random_policy_return(env: gym.Env, max_steps: int) -> float:
         env.reset(seed=derived_seed(0, "random policy", episodes))
         for _ in range(max_steps):
             _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-            total, steps = total + float(np.sum(np.asarray(reward))), steps + 1
+            total, steps = total + float(np.sum(np.asarray(reward, dtype=float))), steps + 1
             if terminated or truncated:
                 break
         episodes += 1
@@ -107,19 +136,6 @@ def run_environment(record: RunRecord, env: EnvLike | None, kwargs: Mapping[str,
     if env is None and record.env_id is None:
         raise GailkitError("The run was trained with an environment factory. Pass that as env=, or an id as --env.")
     return EnvSource.choose(env, kwargs, record.env_id, record.env_kwargs)
-
-
-def check_policy_fits(policy: Policy, env: gym.Env, name: str) -> None:
-    pairs = {
-        "observations": (policy.observations.space, env.observation_space),
-        "actions": (policy.actions.space, env.action_space),
-    }
-    for kind, (trained, given) in pairs.items():
-        if describe(trained) != describe(given):
-            raise GailkitError(
-                f"The policy has {kind} {describe(trained)}, and {name} has {describe(given)}. "
-                "Use the environment that it was trained in."
-            )
 
 
 def _finite(value: Any) -> float | None:

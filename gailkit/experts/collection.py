@@ -1,7 +1,8 @@
 """Collecting demonstrations: check everything, get an expert, record it, write the file."""
 
 import math
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 from gailkit.demos import layout, store
-from gailkit.demos.episode import Demos
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.recording import Recording, recording
 from gailkit.demos.validation import far_outside, fit_demos
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
@@ -22,6 +24,7 @@ from gailkit.experts.quality import Yardstick
 from gailkit.experts.recorder import record, reset_seeds
 from gailkit.experts.sources import ExpertOptions, is_run, load_expert
 from gailkit.files import check_output
+from gailkit.interrupts import Interrupts
 from gailkit.version import __version__
 
 DEFAULT_ENV = "CartPole-v1"
@@ -46,7 +49,7 @@ def collect_demos(
     force: bool = False,
     progress: bool = False,
 ) -> Demos:
-    """Record an expert and return the new episodes. They are written only if `out` is given.
+    """Record an expert and return the new episodes. With `out`, each is written there as it ends.
 
     `env` is a Gymnasium id or a function that makes an environment. `expert` is anything that `collect-demos --expert`
     takes, a callable from observation to action, or an object with Stable-Baselines3's `predict`. The other arguments
@@ -67,28 +70,51 @@ def collect_demos(
     options = ExpertOptions(stochastic, expert_algo, vec_normalize)
 
     drawing = {"render_mode": "rgb_array"} if is_human and source.id else {}
-    with closing(source.make(**drawing)) as made, ExitStack() as windows:
+    with closing(source.make(**drawing)) as made, ExitStack() as stack:
         header = _header(source, made, earlier, str(path))
         if trains:
             actor, yardstick = _train_expert(source, made, options, expert_steps, seed, progress)
         elif is_human:
-            yardstick, actor = Yardstick.measure(made), windows.enter_context(closing(HumanExpert(made, keys, fps)))
+            yardstick, actor = Yardstick.measure(made), stack.enter_context(closing(HumanExpert(made, keys, fps)))
         else:
             actor, yardstick = load_expert(expert, made, options), Yardstick.measure(made)
         seeds = reset_seeds(seed, [episode.seed for episode in earlier.episodes] if earlier else ())
-        with show_progress(f"Recording {source.name}", episodes, "episodes", progress) as report:
-            recorded = list(record(made, actor, seeds, episodes, min_return, report))
+        file = None if path is None else stack.enter_context(recording(path, replaces=force))
+        report = stack.enter_context(show_progress(f"Recording {source.name}", episodes, "episodes", progress))
 
-    if not recorded:
-        raise GailkitError("The recording was stopped before any episode was kept, so nothing is written.")
-    details = {"episodes": len(recorded), "seed": seed, "stochastic": stochastic, "min_return": min_return}
-    demos = replace(header, episodes=recorded, provenance=_provenance(earlier, actor, details))
-    if path is not None and earlier is not None:
-        store.append_episodes(recorded, demos, path)
-    elif path is not None:
-        store.save_demos(demos, path, force)
+        def described(count: int) -> Demos:
+            details = {"episodes": count, "seed": seed, "stochastic": stochastic, "min_return": min_return}
+            return replace(header, provenance=_provenance(earlier, actor, details))
+
+        recorded = _keep(record(made, actor, seeds, episodes, min_return, report), file, described, episodes)
+    demos = replace(described(len(recorded)), episodes=recorded)
     _warn_if_poor(demos, yardstick, trains)
     return demos
+
+
+def _keep(
+    playing: Iterator[Episode], file: Recording | None, described: Callable[[int], Demos], wanted: int
+) -> list[Episode]:
+    """Put each episode on the disk as it ends. Ctrl-C and SIGTERM wait for a write that has begun."""
+    kept: list[Episode] = []
+    try:
+        with Interrupts() as interrupts:
+            while True:
+                with interrupts.allowed():
+                    episode = next(playing, None)
+                if episode is None:
+                    break
+                if file is not None:
+                    file.add(episode, described(len(kept) + 1))
+                kept.append(episode)
+    except BaseException as stop:
+        if file is not None and kept:
+            flags = shlex.join(["--out", str(file.path), "--append", "--episodes", str(max(1, wanted - len(kept)))])
+            stop.add_note(f"{len(kept)} of {wanted} episodes are safe. To go on, repeat the command with: {flags}")
+        raise
+    if not kept:
+        raise GailkitError("The recording was stopped before any episode was kept, so nothing is written.")
+    return kept
 
 
 def choose_env(

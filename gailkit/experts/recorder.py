@@ -12,13 +12,12 @@ from gymnasium import spaces
 from gailkit.demos.episode import Ending, Episode
 from gailkit.demos.validation import Validator
 from gailkit.envs.nested import stack
-from gailkit.envs.source import time_limit
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
 from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
 from gailkit.experts.expert import Discarded, Expert, Stopped
 from gailkit.experts.progress import Report
 
-STEPS_WITHOUT_TIME_LIMIT = 10_000
 ATTEMPTS_PER_EPISODE = 20
 # Keeps the demonstrations' starts apart from those that training and evaluation draw from the same seed.
 _STREAM = int.from_bytes(b"demo")

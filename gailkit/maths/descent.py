@@ -16,6 +16,8 @@ class Adam:
     The class `torch.optim.Adam` imports torch's compiler on first use, which costs seconds and about 100 MB.
     """
 
+    SAVED = ("means", "squares", "counts")
+
     def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf) -> None:
         self.name, self.max_grad_norm = name, max_grad_norm
         self.parameters: list[Tensor] = [each for each in module.parameters() if each.requires_grad and each.numel()]

@@ -20,6 +20,11 @@ class Optimizer:
     def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
         self.policy, self.settings, self.generator = policy, settings, generator
 
+    @property
+    def SAVED(self) -> tuple[str, ...]:
+        """What a checkpoint keeps: every attribute of its own. Make them all in `__init__`."""
+        return tuple(name for name in vars(self) if name not in ("policy", "settings"))
+
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         """Make advantageous samples more likely while lowering `extra_loss()`, and return metrics.
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from gailkit.envs.observations import Observations
+from gailkit.errors import GailkitError
 from gailkit.maths.advantages import generalized_advantages
 from gailkit.maths.descent import Adam
 from gailkit.policies.encoders import Encoder
@@ -22,6 +23,7 @@ class Critic(nn.Module):
     The network predicts standardised values, so one learning rate suits any scale of reward.
     """
 
+    SAVED = ("encoder", "network", "moments", "adam", "generator")
     moments: Tensor
     """The running mean and deviation of the targets, and how many rollouts they have seen."""
 
@@ -57,6 +59,11 @@ class Critic(nn.Module):
         next_values[fresh] = self._values(rollout.next_observations[fresh], rollout.states[1:][fresh])
         next_values[rollout.terminated] = ending_reward / (1 - gamma)
         advantages = generalized_advantages(rewards, values, next_values, ended, gamma, lambda_)
+        if not np.isfinite(advantages).all():
+            raise GailkitError(
+                "The critic's values are not finite, so nothing was learned from them. "
+                "Look for extreme rewards, or lower critic.learning_rate."
+            )
         return advantages, advantages + values
 
     def fit(self, rollout: Rollout, targets: np.ndarray) -> dict[str, float]:

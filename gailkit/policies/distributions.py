@@ -34,6 +34,13 @@ class Gaussian:
         distance = (samples - self.mean) * torch.exp(-self.log_std)
         return (-0.5 * distance.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
 
+    def clipped_log_prob(self, actions: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """The likelihood of a sample that was then clipped: at a bound, the whole mass that lies beyond it."""
+        distance = (actions - self.mean) * torch.exp(-self.log_std)
+        inside = -0.5 * distance.square() - self.log_std - 0.5 * math.log(2 * math.pi)
+        beyond = torch.special.log_ndtr(torch.where(actions <= low, distance, -distance))
+        return torch.where((actions <= low) | (actions >= high), beyond, inside).sum(-1)
+
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
 

@@ -89,6 +89,10 @@ class Policy(nn.Module):
         return torch.as_tensor(array, dtype=dtype, device=self.device)
 
     @property
+    def is_finite(self) -> bool:
+        return all(bool(value.isfinite().all()) for value in self.state_dict().values())
+
+    @property
     def is_built_in(self) -> bool:
         """Whether it has only the layers that the NumPy actor and the fast Fisher product know."""
         return type(self.core) in _BUILT_IN_CORES and not list(self.encoder.parameters())

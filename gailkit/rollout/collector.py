@@ -1,97 +1,105 @@
 """The learner's side of collection: one request to each worker for a rollout, and one answer."""
 
-import os
-import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
-import gymnasium as gym
-
+from gailkit.errors import GailkitError, warn
 from gailkit.policies.actor import Actor
+from gailkit.processes.handles import Handle, HandleLost, Pool
+from gailkit.rollout.bookmarks import Bookmarks
 from gailkit.rollout.episodes import Played, Player
-from gailkit.rollout.process import WorkerProcess
 from gailkit.rollout.rollout import Rollout
 from gailkit.rollout.worker import Assignment, Worker
 
-# A worker's own cost for each step of its environments is some tens of microseconds. It is worth having
-# when they take several times that.
-_SECONDS_WORTH_A_WORKER = 150e-6
-
-
-class WorkerHandle(Protocol):
-    def send(self, method: str, *arguments: Any) -> None:
-        """Ask for a call of one of the `Worker`'s methods."""
-
-    def receive(self) -> Any:
-        """Wait for that call's result."""
-
-    def close(self) -> None: ...
-
-
-class InProcessWorker:
-    def __init__(self, assignment: Assignment) -> None:
-        self._worker = Worker(assignment)
-        self._call: Callable[[], Any]
-
-    def send(self, method: str, *arguments: Any) -> None:
-        self._call = lambda: getattr(self._worker, method)(*arguments)
-
-    def receive(self) -> Any:
-        return self._call()
-
-    def close(self) -> None:
-        self._worker.close()
+_MOST_REPLACEMENTS = 3
+_CURE = (
+    "The simulator may have crashed or hung, or memory may have run out. If it is only slow, raise "
+    "--set rollout.timeout=SECONDS; --workers 0 runs it in this process, for debugging."
+)
 
 
 class Collector:
     """`start` sets the workers going, and the learner is free until `finish`."""
 
-    def __init__(self, assignment: Assignment, workers: int, timeout: float) -> None:
-        self._handles: list[WorkerHandle] = [] if workers else [InProcessWorker(assignment)]
-        for number, indices in enumerate(_shares(assignment.indices, workers), start=1):
-            self._handles.append(WorkerProcess(replace(assignment, indices=indices), f"Worker {number}", timeout))
+    def __init__(self, assignment: Assignment, workers: int, pool: Pool, timeout: float) -> None:
+        self.bookmarks = Bookmarks(assignment.total_envs)
+        self.is_collecting = False
+        self._assignments = [replace(assignment, indices=share) for share in _shares(assignment.indices, workers)]
+        self._pool, self._timeout = pool, timeout
+        self._requests: list[tuple[Any, ...]] = []
+        self._handles = [self._open(number) for number in range(workers)]
 
     def start(self, actor: Actor, steps: int, iteration: int) -> None:
-        for handle in self._handles:
-            handle.send("collect", actor, steps, iteration)
+        self._send([("collect", actor, steps, iteration)] * len(self._handles))
+        self.is_collecting = True
 
     def finish(self) -> Rollout:
-        return Rollout.side_by_side([handle.receive() for handle in self._handles])
+        self.is_collecting = False
+        return Rollout.side_by_side(self._receive())
 
     def play(self, player: Player, actor: Actor, seeds: list[int]) -> list[Played]:
-        for handle, share in zip(self._handles, _shares(seeds, len(self._handles)), strict=True):
-            handle.send("play", player, actor, share)
-        return [episode for handle in self._handles for episode in handle.receive()]
+        self._send([("play", player, actor, share) for share in _shares(seeds, len(self._handles))])
+        return [episode for episodes in self._receive() for episode in episodes]
+
+    def go_to_bookmarks(self) -> None:
+        """Bring new workers to where the run was."""
+        self._send([self._replay_request(number) for number in range(len(self._handles))])
+        self._note_fresh([index for fresh in self._receive() for index in fresh])
 
     def close(self) -> None:
-        for handle in self._handles:
-            handle.close()
+        # A busy worker gets a moment to close its environments, and all of them share that moment.
+        with ThreadPoolExecutor(len(self._handles)) as threads:
+            threads.map(lambda handle: handle.close(), self._handles[1:])
+            self._handles[0].close()
 
+    def _open(self, number: int) -> Handle:
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return self._pool.open(partial(Worker, self._assignments[number]), f"Worker {number + 1}", self._timeout)
 
+    def _send(self, requests: list[tuple[Any, ...]]) -> None:
+        self._requests = requests
+        for handle, request in zip(self._handles, requests, strict=True):
+            handle.send(*request)
 
-def suitable_workers(step_seconds: float, envs: int) -> int:
-    """As many workers as the cores and the environment's cost repay, with equal shares of the environments."""
-    most = max(1, min(usable_cores(), envs, round(envs * step_seconds / _SECONDS_WORTH_A_WORKER)))
-    share = -(-envs // most)
-    return -(-envs // share)
+    def _receive(self) -> list[Any]:
+        return [self._answer(number) for number in range(len(self._handles))]
 
+    def _answer(self, number: int) -> Any:
+        """On a cluster, workers come and go. A new one replays to the bookmarks, and gives the very same answer."""
+        losses = 0
+        while True:
+            try:
+                if losses:
+                    self._replace(number)
+                return self._handles[number].receive()
+            except HandleLost as error:
+                losses += 1
+                if not self._pool.loses_workers or losses > _MOST_REPLACEMENTS:
+                    raise GailkitError(f"{error} {_CURE}") from error
+                warn(f"{error} Another takes its place.")
 
-def seconds_per_step(env: gym.Env) -> float:
-    """The least of a few steps' times, which a busy machine inflates least."""
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    times: list[float] = []
-    while len(times) < 10 and sum(times) < 0.05:
-        action, start = env.action_space.sample(), time.perf_counter()
-        _, _, terminated, truncated, _ = env.step(action)
-        times.append(time.perf_counter() - start)
-        if terminated or truncated:
-            break
-    return min(times)
+    def _replace(self, number: int) -> None:
+        self._handles[number].close()
+        self._handles[number] = handle = self._open(number)
+        if self._requests[number][0] != "replay":
+            handle.send(*self._replay_request(number))
+            self._note_fresh(handle.receive())
+        handle.send(*self._requests[number])
+
+    def _replay_request(self, number: int) -> tuple[Any, ...]:
+        return "replay", [self.bookmarks.marks[index] for index in self._assignments[number].indices]
+
+    def _note_fresh(self, indices: list[int]) -> None:
+        for index in indices:
+            self.bookmarks.skip_episode(index)
+        if indices:
+            warn(
+                f"{len(indices)} environments could not be replayed to where they were, so they start fresh episodes. "
+                "Training goes on, but not exactly as it would have. An episode replays when its reset's seed and the "
+                "actions alone decide it."
+            )
 
 
 def _shares(items: Any, count: int) -> list[Any]:

@@ -1,14 +1,17 @@
-"""Playing whole episodes, to judge a policy."""
+"""Playing whole episodes, with a policy or at random."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
 
+from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
+from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
-from gailkit.maths.seeds import stream
+from gailkit.maths.seeds import derived_seed, stream
 from gailkit.policies.actor import Actor
 from gailkit.rollout import stepping
 
@@ -57,7 +60,7 @@ class Player:
             )
             for row, index in enumerate(live):
                 episode = episodes[index]
-                episode.env_return += float(np.sum(rewards[row]))
+                episode.env_return += float(rewards[row])
                 episode.length, episode.terminated = step + 1, bool(terminated[row])
                 if self.keep_every and (step == 0 or (step + seeds[index]) % self.keep_every == 0):
                     episode.observations.append(observations[row])
@@ -68,3 +71,20 @@ class Player:
             if not len(live):
                 break
         return episodes
+
+
+def random_episodes(env: gym.Env, seed: int, steps: int = 2000) -> list[Episode]:
+    """What random actions see, without those actions. It scales the inputs of a run that has no demos."""
+    env.action_space.seed(seed)
+    episodes: list[Episode] = []
+    while steps > 0:
+        with stepping.calling("reset"):
+            seen, over = [copy.deepcopy(env.reset(seed=derived_seed(seed, "scaling", len(episodes)))[0])], False
+        while not over and len(seen) <= min(steps, 500):
+            with stepping.calling("step"):
+                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            seen.append(copy.deepcopy(observation))
+            over = terminated or truncated
+        episodes.append(Episode(len(seen) - 1, stack(seen)))
+        steps -= len(seen) - 1
+    return episodes

@@ -1,6 +1,7 @@
 """Calls into an environment, with errors that say what the environment did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -11,26 +12,37 @@ from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.errors import GailkitError
 
 
-def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
+@contextmanager
+def calling(method: str) -> Iterator[None]:
+    """Blame the environment's `method` for any error in the block."""
     try:
-        raw = [observation for observation, _ in (env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True))]
+        yield
     except Exception as error:
-        raise _failure("reset", error) from error
+        raise _failure(method, error) from error
+
+
+def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
+    with calling("reset"):
+        raw = [observation for observation, _ in (env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True))]
     return _encode(raw, layout, "reset")
 
 
 def step(
     envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
-) -> tuple[Observations[np.ndarray], Sequence[Any], Sequence[bool], Sequence[bool]]:
-    """One step of each environment: observations, rewards, terminated, truncated. Nothing resets by itself."""
+) -> tuple[Observations[np.ndarray], np.ndarray, Sequence[bool], Sequence[bool]]:
+    """One step of each environment: observations, rewards, terminated, truncated. Nothing resets by itself.
+
+    A reward of None, from an environment that has none, becomes NaN.
+    """
     # Environments use a Discrete action as an index or a key, where a Python int is safest.
     each = actions.tolist() if isinstance(envs[0].action_space, gym.spaces.Discrete) else actions
     try:
         results = [env.step(action) for env, action in zip(envs, each, strict=True)]
         raw, rewards, terminated, truncated, _ = zip(*results, strict=True)
+        numbers = np.array(rewards, dtype=float).reshape(len(envs))
     except Exception as error:
         raise _failure("step", error) from error
-    return _encode(raw, layout, "step"), rewards, terminated, truncated
+    return _encode(raw, layout, "step"), numbers, terminated, truncated
 
 
 def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Observations[np.ndarray]:

@@ -13,6 +13,7 @@ from gailkit.envs.source import EnvSource, time_limit
 from gailkit.maths.seeds import derived_seed, stream
 from gailkit.policies.actor import Actor
 from gailkit.rollout import stepping
+from gailkit.rollout.bookmarks import LONGEST_REPLAY, Bookmark, fingerprint
 from gailkit.rollout.episodes import Played, Player
 from gailkit.rollout.rollout import Rollout
 
@@ -59,7 +60,7 @@ class Worker:
             )
             rollout.next_observations[step], rollout.states[step + 1] = self.observations, self.state
             rollout.terminated[step], rollout.truncated[step] = terminated, truncated
-            rollout.env_rewards[step] = np.ravel(rewards)
+            rollout.env_rewards[step] = rewards
             self._end_episodes(rollout, step)
             self.on_progress()
         return rollout
@@ -69,6 +70,16 @@ class Worker:
         while len(self.spare_envs) < max(1, min(len(seeds), len(self.envs))):
             self.spare_envs.append(self._make_env())
         return player.play(actor, self.spare_envs, seeds, self.on_progress)
+
+    def replay(self, bookmarks: list[Bookmark]) -> list[int]:
+        """Bring each environment to its bookmark. Returns the indices of those that start a fresh episode instead."""
+        fresh = []
+        for row, mark in enumerate(bookmarks):
+            self._begin_episodes(np.array([row]), mark.episode)
+            if mark.samples is not None and not self._replay(row, mark):
+                self._begin_episodes(np.array([row]), mark.episode + 1)
+                fresh.append(self.assignment.indices[row])
+        return fresh
 
     def close(self) -> None:
         for env in (*self.envs, *self.spare_envs):
@@ -84,9 +95,29 @@ class Worker:
         rollout.truncated[step, rows] = ~rollout.terminated[step, rows]
         rollout.episode_returns[step, whole] = self.returns[whole]
         rollout.episode_lengths[step, whole] = self.lengths[whole]
-        self.episode_numbers[rows] += 1
-        self.lengths[rows], self.returns[rows], self.state[rows], self.cut_at[rows] = 0, 0, 0, math.inf
+        self._begin_episodes(rows, self.episode_numbers[rows] + 1)
+
+    def _begin_episodes(self, rows: np.ndarray, numbers: np.ndarray | int) -> None:
+        self.episode_numbers[rows] = numbers
+        self.lengths[rows], self.returns[rows], self.state[rows] = 0, 0, 0
+        self.cut_at[rows[self.episode_numbers[rows] > 0]] = math.inf
         self.observations[rows] = self._reset(rows)
+
+    def _replay(self, row: int, mark: Bookmark) -> bool:
+        job = self.assignment
+        assert mark.samples is not None
+        if len(mark.samples) >= LONGEST_REPLAY:
+            return False
+        for sample in mark.samples:
+            seen, rewards, (terminated,), (truncated,) = stepping.step(
+                [self.envs[row]], job.actions.to_env(sample[None]), job.observations
+            )
+            self.returns[row] += rewards[0]
+            self.on_progress()
+            if terminated or truncated:
+                return False
+        self.observations[row], self.lengths[row], self.state[row] = seen[0], len(mark.samples), mark.state
+        return fingerprint(seen[0]) == mark.fingerprint
 
     def _reset(self, rows: np.ndarray) -> Observations[np.ndarray]:
         job = self.assignment

@@ -1,49 +1,97 @@
 """Checkpoint files: tensors and plain values, with a format version. Loading one executes nothing."""
 
-import io
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import torch
 
-from gailkit.envs.spaces import space_from_json, space_to_json
-from gailkit.errors import GailkitError
-from gailkit.files import write_atomically
+from gailkit.envs.spaces import describe, space_from_json, space_to_json
+from gailkit.errors import GailkitError, warn
+from gailkit.files import atomic_path
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import PolicySettings
 
 FORMAT_VERSION = 1
 
 
+class DamagedCheckpoint(GailkitError):
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    content: dict[str, Any]
+
+
+def previous_path(path: Path) -> Path:
+    return path.with_suffix(".previous.pt")
+
+
+def checkpoint_exists(path: Path) -> bool:
+    return path.is_file() or previous_path(path).is_file()
+
+
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    buffer = io.BytesIO()
-    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
-    write_atomically(path, buffer.getvalue())
+    """The new file is whole on the disk before the old one steps aside, to be kept as the previous one."""
+    with atomic_path(path, keep_as=previous_path(path)) as temporary, temporary.open("wb") as file:
+        try:
+            torch.save({"format_version": FORMAT_VERSION, **content}, file)
+        except RuntimeError as error:  # torch meets a full disk twice, and raises this the second time.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path) -> Checkpoint:
+    """The checkpoint or, with a warning, the previous one."""
     try:
+        return _read_file(path)
+    except DamagedCheckpoint as error:
+        with suppress(DamagedCheckpoint):
+            previous = _read_file(previous_path(path))
+            warn(f"{path} is {'damaged' if path.exists() else 'missing'}, so the one before it is used.")
+            return previous
+        raise error
+
+
+def _read_file(path: Path) -> Checkpoint:
+    with unpacking(Checkpoint(path, {})), path.open("rb") as file:
         # torch.load skips the archive's checksums, so a flipped bit would become a wrong weight.
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            if sum(member.file_size for member in members) > path.stat().st_size:
                 raise ValueError("it declares more data than it holds")
+            if any(member.external_attr & 0x10 for member in members):  # torch would leave such a tensor unfilled.
+                raise ValueError("a part is marked as a folder")
             if archive.testzip() is not None:
                 raise ValueError("a checksum does not match")
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        file.seek(0)
+        content = torch.load(file, map_location="cpu", weights_only=True)
         version = int(content["format_version"])
-    except Exception as error:
-        raise damaged(path, error) from error
     if version > FORMAT_VERSION:
         raise GailkitError(f"{path} has format version {version}, from a newer gailkit. Upgrade gailkit.")
-    return content
+    return Checkpoint(path, content)
 
 
-def damaged(path: Path, error: Exception) -> GailkitError:
-    reason = (str(error).splitlines() or [type(error).__name__])[0][:100]
-    return GailkitError(
-        f"{path} is damaged or is no gailkit checkpoint ({reason}). Copy it again, or use the run's other checkpoint."
-    )
+@contextmanager
+def unpacking(checkpoint: Checkpoint) -> Iterator[None]:
+    """Whatever goes wrong in this block is the file's fault."""
+    try:
+        # Building a network draws initial weights, which must not disturb the caller's random stream.
+        with torch.random.fork_rng(devices=[]):
+            yield
+    except GailkitError:
+        raise
+    except Exception as error:
+        reason = (str(error).splitlines() or [type(error).__name__])[0][:100]
+        raise DamagedCheckpoint(
+            f"{checkpoint.path} is damaged or is no gailkit checkpoint ({reason}). "
+            "Copy it again, or use another of the run's checkpoints."
+        ) from error
 
 
 def pack_policy(policy: Policy) -> dict[str, Any]:
@@ -56,19 +104,35 @@ def pack_policy(policy: Policy) -> dict[str, Any]:
     }
 
 
-def read_policy(path: Path) -> Policy:
-    content = read_checkpoint(path)
-    try:
-        packed = content["policy"]
-        observation_space, action_space = (
-            space_from_json(packed[f"{kind}_space"]) for kind in ("observation", "action")
-        )
-        # Building a network draws initial weights, which must not disturb the caller's random stream.
-        with torch.random.fork_rng(devices=[]):
-            policy = Policy(observation_space, action_space, PolicySettings(**packed["settings"]))
-        policy.load_state_dict(packed["weights"])
-    except GailkitError as error:
-        raise GailkitError(f"{path}: {error} A core of your own must be registered before loading.") from error
-    except Exception as error:
-        raise damaged(path, error) from error
+def unpack_policy(checkpoint: Checkpoint) -> Policy:
+    with unpacking(checkpoint):
+        packed = checkpoint.content["policy"]
+        spaces = [space_from_json(packed[f"{kind}_space"]) for kind in ("observation", "action")]
+        settings, weights = PolicySettings(**packed["settings"]), packed["weights"]
+        width, features = weights["hidden_layer.weight"].shape
+        # Checked before building, where a huge size would take all memory.
+        if width != settings.width or (settings.core in ("gru", "lstm") and features != width + settings.memory):
+            raise ValueError("its settings do not fit its weights")
+        try:
+            policy = Policy(spaces[0], spaces[1], settings)
+        except GailkitError as error:
+            raise GailkitError(
+                f"{checkpoint.path}: {error} A core of your own must be registered before loading."
+            ) from error
+        policy.load_state_dict(weights)
+        if not policy.is_finite:
+            raise ValueError("a weight is not finite")
     return policy
+
+
+def check_policy_fits(policy: Policy, env: gym.Env, name: str) -> None:
+    pairs = {
+        "observations": (policy.observations.space, env.observation_space),
+        "actions": (policy.actions.space, env.action_space),
+    }
+    for kind, (trained, given) in pairs.items():
+        if describe(trained) != describe(given):
+            raise GailkitError(
+                f"The run has {kind} {describe(trained)}, and {name} has {describe(given)}. "
+                "Use the environment that it was trained in."
+            )

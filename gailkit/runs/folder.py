@@ -2,19 +2,23 @@
 
 import itertools
 import json
-import math
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gailkit.errors import GailkitError
-from gailkit.files import check_parent, write_atomically, write_failure
+from gailkit.files import check_parent, locked, remove_leftovers, write_atomically, write_failure
+from gailkit.policies.policy import Policy
+from gailkit.runs.checkpoints import Checkpoint, checkpoint_exists, read_checkpoint, unpack_policy
+from gailkit.runs.metrics import MetricsLog
 from gailkit.settings.schema import Settings
-from gailkit.settings.toml import to_toml
+from gailkit.settings.toml import read_changes, to_toml, with_changes
 
 FORMAT_VERSION = 1
 CheckpointName: TypeAlias = Literal["best", "last"]
@@ -28,10 +32,17 @@ class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     env_id: str | None
     env_kwargs: dict[str, Any]
+    env_module: str | None
+    """The module that registered the environment. It is only ever shown, in commands for the user to type."""
     expert_return: float | None
     """The mean return of the episodes trained on."""
     demos_hash: str | None
     versions: dict[str, str]
+
+    @property
+    def env_flag(self) -> list[str]:
+        """What a command needs beside the run, because files never cause a module to be imported."""
+        return ["--env", f"{self.env_module}:{self.env_id}"] if self.env_module else []
 
 
 class RunFolder:
@@ -39,8 +50,9 @@ class RunFolder:
         self.path = Path(path)
         self.config_path = self.path / "config.toml"
         self.record_path = self.path / "run.json"
-        self.metrics_path = self.path / "metrics.jsonl"
         self.checkpoints_path = self.path / "checkpoints"
+        self.tensorboard_path = self.path / "tensorboard"
+        self.metrics = MetricsLog(self.path / "metrics.jsonl")
 
     @classmethod
     def claim_new(cls, name: str) -> "RunFolder":
@@ -53,26 +65,54 @@ class RunFolder:
                 path.mkdir(parents=True)
             except FileExistsError:
                 continue
+            except OSError as error:
+                raise write_failure(path, error) from error
             return cls(path)
         raise AssertionError
 
+    @property
+    def has_begun(self) -> bool:
+        """config.toml is the last file that `start` writes."""
+        return self.record_path.is_file() and (self.config_path.is_file() or self.checkpoints_path.is_dir())
+
     def check_free(self, force: bool) -> None:
         """Refuse a path that holds anything, unless it is a run and `force` is set."""
-        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
-            if not self.record_path.is_file():
+        if self.has_begun and not force:
+            raise GailkitError(
+                f"{self.path} already holds a run. Choose another --out, or --resume it, or replace it with --force."
+            )
+        if self.path.exists() and not self.record_path.is_file():
+            own = (".lock", ".run.json.")
+            if not self.path.is_dir() or any(not each.name.startswith(own) for each in self.path.iterdir()):
                 raise GailkitError(f"{self.path} exists and is not a gailkit run. Choose another --out.")
-            if not force:
-                raise GailkitError(
-                    f"{self.path} already holds a run. Choose another --out, or pass --force to replace it."
-                )
         check_parent(self.record_path)
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other trainers out. The system lets go when the process ends, however it ends."""
+        with locked(self.path / ".lock", f"Another process is training in {self.path}. Wait for it, or stop it."):
+            remove_leftovers(self.path)
+            remove_leftovers(self.checkpoints_path)
+            yield
+
+    def clear(self) -> None:
+        """Forget an earlier run. Only gailkit's own files go."""
+        with suppress(OSError):
+            self.config_path.unlink()
+        for folder in (self.checkpoints_path, self.tensorboard_path):
+            shutil.rmtree(folder, ignore_errors=True)
+
     def start(self, settings: Settings, record: RunRecord) -> None:
-        """Begin a run here. Of an earlier run, only gailkit's own files are replaced."""
-        shutil.rmtree(self.checkpoints_path, ignore_errors=True)
+        self.clear()
         write_atomically(self.record_path, record.model_dump_json(indent=2) + "\n")
+        write_atomically(self.metrics.path, "")
+        self.write_settings(settings)
+
+    def write_settings(self, settings: Settings) -> None:
         write_atomically(self.config_path, to_toml(settings))
-        write_atomically(self.metrics_path, "")
+
+    def read_settings(self) -> Settings:
+        return with_changes(Settings(), read_changes(self.config_path))
 
     def read_record(self) -> RunRecord:
         if not self.record_path.is_file():
@@ -90,23 +130,16 @@ class RunFolder:
     def checkpoint_path(self, name: str) -> Path:
         return self.checkpoints_path / f"{name}.pt"
 
-    def existing_checkpoint(self, name: CheckpointName) -> Path:
+    def has_checkpoint(self, name: str) -> bool:
+        return checkpoint_exists(self.checkpoint_path(name))
+
+    def read_checkpoint(self, name: str) -> Checkpoint:
         self.read_record()
+        if not self.has_checkpoint(name):
+            raise GailkitError(f"{self.path} has no '{name}' checkpoint. Let training run for longer, or --resume it.")
+        return read_checkpoint(self.checkpoint_path(name))
+
+    def read_policy(self, name: CheckpointName) -> Policy:
         if name not in ("best", "last"):
             raise GailkitError(f"Unknown checkpoint '{name}'. Choose best or last.")
-        path = self.checkpoint_path(name)
-        if not path.is_file():
-            raise GailkitError(f"{self.path} has no '{name}' checkpoint. Let training run for longer, or train again.")
-        return path
-
-    def append_metrics(self, metrics: dict[str, float]) -> None:
-        line = json.dumps({name: value if math.isfinite(value) else None for name, value in metrics.items()})
-        try:
-            with self.metrics_path.open("a") as file:
-                file.write(line + "\n")
-        except OSError as error:
-            raise write_failure(self.metrics_path, error) from error
-
-    def read_metrics(self) -> list[dict[str, Any]]:
-        """Each whole line; a run that is still going may be in the middle of its last one."""
-        return [json.loads(line) for line in self.metrics_path.read_text().split("\n")[:-1]]
+        return unpack_policy(self.read_checkpoint(name))

@@ -3,10 +3,9 @@
 import os
 
 from gailkit.policies.predictor import Predictor
-from gailkit.runs.checkpoints import read_policy
 from gailkit.runs.folder import CheckpointName, RunFolder
 
 
 def load_policy(run: str | os.PathLike[str], checkpoint: CheckpointName = "best") -> Predictor:
     """The run's policy, on the CPU, with Stable-Baselines3's `predict`. It needs no environment."""
-    return Predictor(read_policy(RunFolder(run).existing_checkpoint(checkpoint)))
+    return Predictor(RunFolder(run).read_policy(checkpoint))

@@ -4,11 +4,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Count = Annotated[int, Field(ge=1)]
-CountOrZero = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+CountOrZero = Annotated[int, Field(ge=0, le=10**12)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
+MACHINE_SETTINGS = (
+    "run.device",
+    "run.threads",
+    "run.checkpoint_seconds",
+    "run.tensorboard",
+    "rollout.workers",
+    "rollout.timeout",
+)
+"""Those that say where and how a run works, and not what it learns."""
 
 
 class Section(BaseModel):
@@ -18,22 +27,28 @@ class Section(BaseModel):
 
 
 class RunSettings(Section):
-    algo: Literal["gail", "bc"] = "gail"
-    """`gail`, or `bc` for cloning alone."""
+    algo: Literal["gail", "airl", "bc", "rl"] = "gail"
+    """`gail`; `airl`, whose reward can be reused; `bc`, cloning alone; or `rl`, on the environment's own reward."""
     optimizer: str = "trpo"
     """`trpo`, `ppo`, `a2c`, or a registered one."""
     steps: Count | None = None
     """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
     a million."""
-    seed: CountOrZero = 0
+    init_from: str | None = None
+    """A run whose best policy is the start, in place of cloning."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides every random draw of the run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
     entropy_bonus: Weight | None = None
     """The weight of the policy's entropy beside standardised advantages. Default: 0.1 for discrete actions, which
-    would soon stop exploring, else 0."""
-    threads: Count | None = None
+    would soon stop exploring; else 0, as with `airl`, whose reward has its own."""
+    threads: Annotated[int, Field(ge=1, le=256)] | None = None
     """The learner's threads. Default: 1, or half the cores, up to 4, for images. More crawl beside other work."""
+    checkpoint_seconds: Weight = 20.0
+    """Time between checkpoints, beside those at each check. 0 saves every iteration."""
+    tensorboard: bool = False
+    """Also write the metrics for TensorBoard, under the run's folder."""
 
 
 class EnvSettings(Section):
@@ -50,6 +65,8 @@ class DemoSettings(Section):
     """Use only the first episodes."""
     subsample: Count = 1
     """Use every Kth transition, from a seeded offset per episode."""
+    state_only: bool = False
+    """Ignore the demos' actions. It is set by itself when they have none."""
     unknown_ends: Literal["auto", "terminated", "truncated"] = "auto"
     """How to read episodes that do not say why they ended."""
     other_env: bool = False
@@ -81,7 +98,7 @@ class RolloutSettings(Section):
     """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates."""
     workers: CountOrZero | None = None
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
-    timeout: Positive = 120.0
+    timeout: Annotated[float, Field(gt=0, le=1e6)] = 120.0
     """Seconds without progress after which a worker counts as hung."""
 
     @property
@@ -92,8 +109,9 @@ class RolloutSettings(Section):
 
 
 class CloningSettings(Section):
-    enabled: bool = True
-    """False is `--no-bc`: no cloning start and no cloning term."""
+    enabled: bool | None = None
+    """False is `--no-bc`: no cloning start and no cloning term. Default: true, but for `airl`, whose reward learns
+    what is wrong with a behaviour only if the policy has shown it."""
     steps: CountOrZero = 1000
     """Gradient steps of the cloning start."""
     batch_size: Count = 512
@@ -120,10 +138,11 @@ class DiscriminatorSettings(Section):
     """Transitions from each side in a gradient step."""
     replay: Count = 10
     """Recent rollouts that the policy's side is drawn from."""
-    gradient_penalty: Weight = 1.0
-    """The weight of the squared slope of the logit, between the two sides."""
+    gradient_penalty: Weight | None = None
+    """The weight of the squared slope of the logit, between the two sides. Default: 1, or 0.1 for `airl`, whose
+    network must be as sharp as the policy's likelihood."""
     motion: bool | None = None
-    """Show it the observation's change. Default: with a recurrent policy or `keep_obs`."""
+    """Show it the observation's change. Default: with a recurrent policy, `keep_obs` or `state_only`."""
 
 
 class CriticSettings(Section):
@@ -135,6 +154,9 @@ class CriticSettings(Section):
     """Units in each of the two hidden layers."""
     learning_rate: Positive = 1e-3
     """Adam's step size."""
+    warmup: CountOrZero | None = None
+    """Iterations in which the critic learns before the policy does. Default: with `rl` or `init_from`, a tenth of the
+    run up to 8; else 0."""
     epochs: Count = 4
     """Passes over a rollout."""
     batch_size: Count = 512
@@ -200,3 +222,9 @@ class Settings(Section):
     ppo: PPOSettings = Field(default_factory=PPOSettings)
     a2c: A2CSettings = Field(default_factory=A2CSettings)
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
+
+    @property
+    def total_steps(self) -> int:
+        """What a finished run has taken: `run.steps`, in whole steps of all environments."""
+        envs = self.rollout.envs
+        return 0 if self.run.algo == "bc" else envs * max(1, (self.run.steps or 0) // envs)

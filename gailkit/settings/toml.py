@@ -31,10 +31,17 @@ def all_fields() -> dict[str, FieldInfo]:
     }
 
 
+def flattened(settings: Settings) -> dict[str, Any]:
+    return {
+        f"{section}.{key}": value for section, table in settings.model_dump().items() for key, value in table.items()
+    }
+
+
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     sections = settings.model_dump()
     for name, value in changes.items():
         section, key = _known(name).split(".")
+        value = [value] if name == "demos.files" and isinstance(value, str) else value
         sections[section][key] = _json_object(value) if name == "env.kwargs" else _plain(value)
     try:
         return Settings.model_validate(sections)
@@ -58,11 +65,17 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def read_changes(path: Path) -> dict[str, Any]:
+def flatten_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """{"trpo": {"max_kl": 1}} and {"trpo.max_kl": 1} both give the latter."""
     changes = {}
-    for section, table in read_toml(path).items():
-        entries = table.items() if isinstance(table, dict) else [("", table)]
+    for section, table in tables.items():
+        entries = table.items() if isinstance(table, dict) and "." not in section else [("", table)]
         changes.update({f"{section}.{key}".rstrip("."): value for key, value in entries})
+    return changes
+
+
+def read_changes(path: Path) -> dict[str, Any]:
+    changes = flatten_tables(read_toml(path))
     try:
         with_changes(Settings(), changes)
     except GailkitError as error:

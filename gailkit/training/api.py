@@ -1,43 +1,37 @@
-"""`gailkit.train`: gather the settings, check the task, and run it."""
+"""`gailkit.train`."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import torch
-
-from gailkit.demos.episode import Demos
-from gailkit.demos.importing import load_any
-from gailkit.demos.store import merge
-from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
-from gailkit.maths.seeds import derived_seed
-from gailkit.rollout.collector import Collector
-from gailkit.rollout.worker import Assignment
 from gailkit.runs.folder import RunFolder
-from gailkit.settings.schema import Settings
-from gailkit.settings.toml import read_changes, with_changes
-from gailkit.training.task import Task, prepare_task
-from gailkit.training.trainer import Metrics, Trainer
+from gailkit.runs.metrics import Metrics
+from gailkit.training.launch import Launch
+from gailkit.training.request import DemosLike, gather_changes, read_request
+from gailkit.training.resuming import read_resumed_request
 
-DemosLike: TypeAlias = str | os.PathLike[str] | Demos
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def train(
-    demos: DemosLike | Sequence[DemosLike] | None = None,
+    demos: DemosLike = None,
     *,
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     policy: str | None = None,
     optimizer: str | None = None,
     algo: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    init_from: PathLike | None = None,
+    resume: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
-    config: str | os.PathLike[str] | None = None,
+    config: PathLike | None = None,
+    ray: str | None = None,
     force: bool = False,
     callback: Callable[[Metrics], object] | None = None,
 ) -> Path:
@@ -45,7 +39,7 @@ def train(
 
     `env` is a Gymnasium id or a function that makes an environment; by default it is the one that the demos name.
     `settings` maps "section.key" to a value. It overrides the `config` file, and the named arguments override both.
-    `callback` gets each iteration's metrics.
+    `callback` gets each iteration's metrics. If it raises, the run is saved, and `resume` can go on with it.
     """
     named = {
         "env.kwargs": None if env_kwargs is None else dict(env_kwargs),
@@ -54,67 +48,29 @@ def train(
         "run.algo": algo,
         "run.steps": steps,
         "run.seed": seed,
+        "run.init_from": None if init_from is None else os.fspath(init_from),
     }
-    task = plan(demos, env, gather_settings(config, settings or {}, named))
-    folder = choose_folder(out, force, task)
-    run_task(task, folder, callback or (lambda metrics: None))
-    return folder.path
+    launch = prepare_launch(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray)
+    launch.run(callback or (lambda metrics: None))
+    return launch.folder.path
 
 
-def gather_settings(
-    config: str | os.PathLike[str] | None, changes: Mapping[str, Any], flags: Mapping[str, Any]
-) -> Settings:
-    """Defaults, then the file, then `--set`, then the flags that were given."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    return with_changes(Settings(), {**(read_changes(Path(config)) if config else {}), **changes, **given})
-
-
-def plan(demos: DemosLike | Sequence[DemosLike] | None, env: EnvLike | None, settings: Settings) -> Task:
-    given = [demos] if isinstance(demos, str | os.PathLike | Demos) else list(demos or settings.demos.files)
-    if not given:
-        raise GailkitError(
-            "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
-        )
-    chosen = EnvSource.choose(env, settings.env.kwargs, settings.env.id, {}) if env or settings.env.id else None
-    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
-    files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
-    settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})
-    with torch_threads(1):
-        return prepare_task(settings, merge(named), " + ".join(name for name, _ in named), env)
-
-
-def choose_folder(out: str | os.PathLike[str] | None, force: bool, task: Task) -> RunFolder:
-    if out is None:
-        run = task.settings.run
-        method = run.algo if run.algo == "bc" else run.optimizer
-        return RunFolder.claim_new(f"{task.source.id or 'env'}-{task.settings.policy.core}-{method}")
-    folder = RunFolder(out)
-    folder.check_free(force)
-    return folder
-
-
-def run_task(task: Task, folder: RunFolder, callback: Callable[[Metrics], object]) -> None:
-    settings, policy = task.settings, task.policy
-    seed, envs = settings.run.seed, settings.rollout.envs
-    assignment = Assignment(
-        task.source, policy.observations, policy.actions, policy.state_size, seed, range(envs), envs
-    )
-    with (
-        closing(Collector(assignment, settings.rollout.workers or 0, settings.rollout.timeout)) as collector,
-        torch_threads(settings.run.threads or 1),
-        torch.random.fork_rng(devices=[]),
-    ):
-        torch.manual_seed(derived_seed(seed, "networks"))
-        trainer = Trainer(task, collector, folder, callback)
-        folder.start(settings, task.record)
-        trainer.run()
-
-
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def prepare_launch(
+    changes: Mapping[str, Any],
+    demos: DemosLike,
+    env: EnvLike | None,
+    out: PathLike | None,
+    resume: PathLike | None,
+    force: bool,
+    ray: str | None,
+) -> Launch:
+    if resume is None:
+        request = read_request(changes, demos, env)
+        origin = request.settings.run.init_from
+        if out is not None and origin is not None and Path(out).resolve() == Path(origin).resolve():
+            raise GailkitError(f"--out is the run that --init-from starts from, {out}. Choose another --out.")
+        return Launch.prepare(request, None if out is None else RunFolder(out), force=force, ray=ray)
+    if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
+        raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
+    folder = RunFolder(resume)
+    return Launch.prepare(read_resumed_request(folder, changes, demos, env), folder, resumes=True, ray=ray)

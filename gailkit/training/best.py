@@ -1,4 +1,4 @@
-"""Choosing the `best` checkpoint without the environment's reward, which real users do not have."""
+"""Choosing the `best` checkpoint. Imitation does it without the environment's reward, which real users do not have."""
 
 import copy
 import math
@@ -6,31 +6,41 @@ import math
 import numpy as np
 import torch
 
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.rollout.collector import Collector
-from gailkit.rollout.episodes import Player
+from gailkit.rollout.episodes import Played, Player
+from gailkit.runs.metrics import Metrics
 from gailkit.training.task import Task
 
 
 class BestPolicy:
-    """Now and then a candidate plays a few greedy episodes. The one that comes closest to the demos is the best.
+    """Now and then a candidate plays a few greedy episodes. The one that comes closest to the demos is the best;
+    under `--algo rl`, the one with the highest return.
 
     The candidate is a running average of the policy's weights. An update is mostly noise, which averages out.
     """
 
-    def __init__(self, task: Task, policy: Policy, collector: Collector) -> None:
-        self.candidate, self.collector = copy.deepcopy(policy), collector
-        self.averaged_updates = task.settings.selection.averaged_updates
-        seed, episodes = task.settings.run.seed, task.settings.selection.episodes
-        horizon = min(task.time_limit or math.inf, 2 * task.endings.lengths.max())
-        self.distance = DemoDistance(task.demos, task.endings, policy.observations, policy.actions, int(horizon))
-        keep_every = max(1, int(episodes * task.endings.lengths.mean()) // (4 * POINTS))
-        self.player = Player(policy.observations, policy.actions, int(horizon), keep_every=keep_every)
+    SAVED = ("candidate", "chosen", "position", "least_cost")
+
+    def __init__(self, task: Task) -> None:
+        policy, selection = task.policy, task.settings.selection
+        self.candidate, self.chosen = copy.deepcopy(policy), copy.deepcopy(policy)
+        self.position: Metrics | None = None
+        self.least_cost, self.averaged_updates = math.inf, selection.averaged_updates
+        self.distance: DemoDistance | None = None
+        self.player = Player(policy.observations, policy.actions, task.time_limit or STEPS_WITHOUT_TIME_LIMIT)
+        if task.settings.run.algo != "rl":
+            assert task.demos is not None
+            assert task.endings is not None
+            horizon = int(min(task.time_limit or math.inf, 2 * task.endings.lengths.max()))
+            self.distance = DemoDistance(task.demos, task.endings, policy.observations, policy.actions, horizon)
+            keep_every = max(1, int(selection.episodes * task.endings.lengths.mean()) // (4 * POINTS))
+            self.player = Player(policy.observations, policy.actions, horizon, keep_every=keep_every)
         # Every check starts from the same states, so that luck in them favours no checkpoint.
-        self.seeds = [derived_seed(seed, "check", index) for index in range(episodes)]
-        self.least_distance = math.inf
+        self.seeds = [derived_seed(task.settings.run.seed, "check", index) for index in range(selection.episodes)]
 
     @torch.no_grad()
     def follow(self, policy: Policy, iteration: int) -> None:
@@ -39,13 +49,19 @@ class BestPolicy:
         for average, latest in zip(self.candidate.parameters(), policy.parameters(), strict=True):
             average.lerp_(latest, rate)
 
-    def check(self) -> dict[str, float]:
-        played = self.collector.play(self.player, self.candidate.actor(), self.seeds)
-        distance = self.distance(played)
-        self.least_distance = min(distance, self.least_distance)
+    def play(self, collector: Collector) -> list[Played]:
+        return collector.play(self.player, self.candidate.actor(), self.seeds)
+
+    def judge(self, played: list[Played], position: Metrics) -> Metrics:
+        env_return = float(np.mean([episode.env_return for episode in played]))
+        cost = -env_return if self.distance is None else self.distance(played)
+        is_best = cost <= self.least_cost or self.position is None
+        if is_best:
+            self.least_cost, self.position = math.inf if math.isnan(cost) else cost, position
+            self.chosen.load_state_dict(self.candidate.state_dict())
         return {
-            "check_distance": distance,
-            "check_is_best": distance == self.least_distance,
+            **({} if self.distance is None else {"check_distance": cost}),
+            "check_is_best": is_best,
             "check_length": float(np.mean([episode.length for episode in played])),
-            "check_env_return": float(np.mean([episode.env_return for episode in played])),
+            "check_env_return": env_return,
         }

@@ -20,6 +20,8 @@ class Cloning:
     costs nothing, where unrolling whole episodes would cost more than the rest of an update.
     """
 
+    SAVED = ("states", "generator")
+
     def __init__(
         self, policy: Policy, demos: DemoSteps, settings: CloningSettings, generator: np.random.Generator
     ) -> None:
@@ -35,7 +37,7 @@ class Cloning:
         self.noise_scale = (settings.noise or 0.0) * noisy
 
     def pretrain(self) -> dict[str, float]:
-        steps = self.settings.steps if self.settings.enabled else 0
+        steps = self.settings.steps
         adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
         for step in range(steps):
             loss = self._loss(self._draw())
@@ -45,7 +47,7 @@ class Cloning:
     def term(self, progress: float) -> ExtraLoss:
         """The weighted loss on one draw of windows. It stays the same function throughout an update."""
         weight = self.settings.weight * 0.5 ** (progress / self.settings.half_life)
-        if not (weight and self.settings.enabled):
+        if not weight:
             return lambda: 0.0
         draw = self._draw()
         return lambda: weight * self._loss(draw)

@@ -15,19 +15,21 @@ _WORSE_FACTOR = 1.5
 
 
 class HealthWatch:
+    SAVED = ("recent", "distances", "warned")
+
     def __init__(self, has_cloning_start: bool) -> None:
         self._has_cloning_start = has_cloning_start
-        self._recent: deque[dict[str, float]] = deque(maxlen=_RECENT_ITERATIONS)
-        self._distances: list[float] = []
-        self._warned: set[str] = set()
+        self.recent: deque[dict[str, float]] = deque(maxlen=_RECENT_ITERATIONS)
+        self.distances: list[float] = []
+        self.warned: list[str] = []
 
     def observe(self, metrics: dict[str, float]) -> None:
-        self._recent.append(metrics)
+        self.recent.append(metrics)
         if "check_distance" in metrics:
-            self._distances.append(metrics["check_distance"])
+            self.distances.append(metrics["check_distance"])
         for name, message in self._problems():
-            if name not in self._warned:
-                self._warned.add(name)
+            if name not in self.warned:
+                self.warned.append(name)
                 warn(message)
 
     def _problems(self) -> Iterator[tuple[str, str]]:
@@ -46,7 +48,7 @@ class HealthWatch:
                 f"TRPO rejected {fractions.count(0)} of its last {len(fractions)} steps, so the policy hardly changes. "
                 "Try --set trpo.damping=0.3, a smaller trpo.max_kl, a larger rollout.steps, or --optimizer ppo.",
             )
-        start, latest = self._distances[:1], self._distances[1:][-_WORSE_CHECKS:]
+        start, latest = self.distances[:1], self.distances[1:][-_WORSE_CHECKS:]
         if self._has_cloning_start and len(latest) == _WORSE_CHECKS and min(latest) > _WORSE_FACTOR * start[0]:
             yield (
                 "below cloning",
@@ -57,5 +59,5 @@ class HealthWatch:
 
     def _full_series(self, name: str) -> list[float]:
         """The metric in each recent iteration, or nothing until there are enough."""
-        values = [metrics[name] for metrics in self._recent if name in metrics]
+        values = [metrics[name] for metrics in self.recent if name in metrics]
         return values if len(values) == _RECENT_ITERATIONS else []

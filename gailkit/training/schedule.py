@@ -1,4 +1,4 @@
-"""What depends on how far a run has come."""
+"""How far a run has come, and what depends on that."""
 
 from gailkit.settings.schema import Settings
 
@@ -6,35 +6,65 @@ _LEAST_STEP_SCALE = 0.1
 
 
 class Schedule:
-    """Iterations count from 1. The last one also takes the steps that would not fill another."""
+    """`iteration` is the one whose rollout came in last.
+
+    The final one also takes the steps that would not fill another.
+    """
+
+    SAVED = ("iteration", "env_steps")
 
     def __init__(self, settings: Settings) -> None:
+        self.iteration, self.env_steps = 0, 0
         self._envs, self._checks = settings.rollout.envs, settings.selection.checks
-        self._steps = settings.rollout.size // self._envs
-        self._steps_per_env = max(1, (settings.run.steps or 0) // self._envs)
-        self.iterations = 0 if settings.run.algo == "bc" else max(1, self._steps_per_env // self._steps)
+        self._steps, self._warmup = settings.rollout.size // self._envs, settings.critic.warmup or 0
+        self._steps_per_env = settings.total_steps // self._envs
 
-    def env_steps(self, iteration: int) -> int:
-        """Steps learned from once the iteration is over."""
-        is_last = 0 < iteration == self.iterations
-        return self._envs * (self._steps_per_env if is_last else iteration * self._steps)
+    @property
+    def position(self) -> dict[str, float]:
+        return {"iteration": self.iteration, "env_steps": self.env_steps}
 
-    def rollout_steps(self, iteration: int) -> int:
-        return (self.env_steps(iteration) - self.env_steps(iteration - 1)) // self._envs
+    @property
+    def iterations(self) -> int:
+        left = self._steps_left
+        return self.iteration + (max(1, left // self._steps) if left else 0)
 
-    def progress(self, iteration: int) -> float:
-        """The share of the run that lies before the iteration."""
-        return (iteration - 1) / self.iterations
+    @property
+    def is_over(self) -> bool:
+        return not self._steps_left
 
-    def step_scale(self, iteration: int) -> float:
+    @property
+    def next_rollout_steps(self) -> int:
+        return self._steps if self._steps_left >= 2 * self._steps else self._steps_left
+
+    def advance(self) -> None:
+        self.env_steps += self._envs * self.next_rollout_steps
+        self.iteration += 1
+
+    @property
+    def progress(self) -> float:
+        """The share of the run that lies before this iteration."""
+        return (self.iteration - 1) / self.iterations
+
+    @property
+    def step_scale(self) -> float:
         """Whole steps for half the run, and then shrinking ones.
 
         At a constant step size, policy and discriminator circle each other and the score swings.
         """
-        return min(1.0, max(_LEAST_STEP_SCALE, 2 * (1 - self.progress(iteration))))
+        return min(1.0, max(_LEAST_STEP_SCALE, 2 * (1 - self.progress)))
 
-    def check_is_due(self, iteration: int) -> bool:
+    @property
+    def is_warming_up(self) -> bool:
+        """An untrained critic's advantages are noise, which would undo a policy that is already good."""
+        return self.iteration <= self._warmup
+
+    @property
+    def check_is_due(self) -> bool:
         """At the start, at the end, and evenly between."""
-        if iteration == 0:
+        if self.iteration == 0:
             return True
-        return iteration * self._checks // self.iterations > (iteration - 1) * self._checks // self.iterations
+        return self.iteration * self._checks // self.iterations > (self.iteration - 1) * self._checks // self.iterations
+
+    @property
+    def _steps_left(self) -> int:
+        return max(0, self._steps_per_env - self.env_steps // self._envs)

@@ -1,8 +1,7 @@
-"""A worker in a process of its own.
+"""An object in a process of its own, on this machine.
 
 The process is a fresh interpreter, as under multiprocessing's spawn, but it does not run the user's main script
 again, so scripts and notebooks need no `__main__` guard. Pickled messages pass over its standard input and output.
-Only gailkit's own two ends write them.
 """
 
 import ctypes
@@ -14,38 +13,44 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from typing import IO, Any
 
-import cloudpickle
+from gailkit.processes.handles import (
+    LEAST_START_SECONDS,
+    ONE_THREAD,
+    Handle,
+    HandleLost,
+    Maker,
+    dumps,
+    error_message,
+    opened,
+)
 
-from gailkit.errors import GailkitError
-from gailkit.rollout.worker import Assignment, Worker
-
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-_LEAST_START_SECONDS = 60.0
-_ENTRY = "import sys; sys.path[:] = sys.argv[1:]; from gailkit.rollout.process import serve; serve()"
+_ENTRY = "import sys; sys.path[:] = sys.argv[1:]; from gailkit.processes.local import serve; serve()"
 
 
-class WorkerTraceback(Exception):
-    """Where an error arose in a worker, which `--debug` shows as the cause."""
+class LocalPool:
+    loses_workers = False
+
+    def open(self, make: Maker, name: str, timeout: float | None) -> Handle:
+        return ProcessHandle(make, name, timeout)
 
 
-class WorkerProcess:
-    """The learner's end. `send` returns at once, and `receive` waits for the answer."""
+class ProcessHandle:
+    """The parent's end."""
 
-    def __init__(self, assignment: Assignment, name: str, timeout: float) -> None:
+    def __init__(self, make: Maker, name: str, timeout: float | None) -> None:
         self._name, self._timeout, self._started = name, timeout, False
-        first_message = _dumps((assignment, min(1.0, timeout / 4)))
+        first_message = dumps((make, min(1.0, (timeout or 4) / 4)))
         self._process = subprocess.Popen(
             [sys.executable, "-c", _ENTRY, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD},
-            start_new_session=True,  # Ctrl-C is for the learner, which then stops its workers in order.
+            env={**os.environ, **ONE_THREAD},
+            start_new_session=True,  # Ctrl-C is for the parent, which then stops its children in order.
         )
-        # Threads do the reading and writing, so that a frozen worker can never block the learner on a pipe.
+        # Threads do the reading and writing, so that a frozen child can never block its parent on a pipe.
         self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         threading.Thread(target=_read_all, args=(self._process.stdout, self._answers), daemon=True).start()
@@ -53,16 +58,14 @@ class WorkerProcess:
         self._requests.put(first_message)
 
     def send(self, method: str, *arguments: Any) -> None:
-        self._requests.put(_dumps((method, arguments)))
+        self._requests.put(dumps((method, arguments)))
 
     def receive(self) -> Any:
         while True:
-            kind, content = pickle.loads(self._next_message())
+            kind, content = opened(self._next_message())
             self._started = True
             if kind == "answer":
                 return content
-            if kind == "error":
-                raise GailkitError(content[0]) from WorkerTraceback(content[1])
 
     def close(self) -> None:
         self._requests.put(None)
@@ -72,31 +75,27 @@ class WorkerProcess:
         self._process.wait()
 
     def _next_message(self) -> bytes:
-        timeout = self._timeout if self._started else max(self._timeout, _LEAST_START_SECONDS)
+        timeout = self._timeout and (self._timeout if self._started else max(self._timeout, LEAST_START_SECONDS))
         try:
             message = self._answers.get(timeout=timeout)
         except queue.Empty:
             self._process.kill()
-            raise GailkitError(
-                f"{self._name} made no progress for {timeout:g} s, so the environment seems to hang. "
-                "If it is only slow, raise the limit with --set rollout.timeout=SECONDS."
-            ) from None
+            raise HandleLost(f"{self._name} made no progress for {timeout:g} s.") from None
         if message is None:
             self.close()
             status = self._process.returncode
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            raise GailkitError(
-                f"{self._name} {how}. The simulator may have crashed, or memory may have run out; "
-                "--workers 0 runs the environment in this process, for debugging."
-            )
+            raise HandleLost(f"{self._name} {how}.")
         return message
 
 
 def serve() -> None:
-    """The worker's end: answer requests until the learner closes the pipe or dies."""
+    """The child's end: answer requests until the parent closes the pipe or dies."""
     if sys.platform == "linux":
         # PR_SET_PDEATHSIG ends even a worker that is stuck inside a simulator's C code.
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+    # A scheduler sends SIGTERM to every process of a job. The parent saves first, and then closes the pipe.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     # The environment may print or read, so the pipes move off the standard streams.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -106,10 +105,8 @@ def serve() -> None:
     try:
         _answer_requests(requests, outgoing)
     except Exception as error:
-        unexpected = f"A worker failed: {type(error).__name__}: {error}. --debug shows where."
-        message = str(error) if isinstance(error, GailkitError) else unexpected
         with suppress(OSError):
-            _write(outgoing, _dumps(("error", (message, traceback.format_exc()))))
+            _write(outgoing, error_message(error))
     sys.stdout.flush()
     os._exit(0)
 
@@ -117,39 +114,29 @@ def serve() -> None:
 def _answer_requests(requests: "queue.SimpleQueue[bytes | None]", outgoing: IO[bytes]) -> None:
     if (message := requests.get()) is None:
         return
-    assignment, beat_seconds = pickle.loads(message)
+    make, beat_seconds = pickle.loads(message)
     last_word = time.monotonic()
 
     def on_progress() -> None:
         """A long request shows now and then that it still moves, so that slow is never taken for hung."""
         nonlocal last_word
         if time.monotonic() - last_word > beat_seconds:
-            _write(outgoing, _dumps(("progress", None)))
+            _write(outgoing, dumps(("progress", None)))
             last_word = time.monotonic()
 
-    worker = Worker(assignment, on_progress)
-    _write(outgoing, _dumps(("progress", None)))
+    served = make(on_progress)
+    _write(outgoing, dumps(("progress", None)))
     while (message := requests.get()) is not None:
         method, arguments = pickle.loads(message)
         last_word = time.monotonic()
-        _write(outgoing, _dumps(("answer", getattr(worker, method)(*arguments))))
-    worker.close()
+        _write(outgoing, dumps(("answer", getattr(served, method)(*arguments))))
+    served.close()
 
 
 def _read_until_orphaned(pipe: IO[bytes], messages: "queue.SimpleQueue[bytes | None]") -> None:
     _read_all(pipe, messages)
     time.sleep(1.5)  # Time for the main thread to close its environments, unless it is stuck in one.
     os._exit(0)
-
-
-def _dumps(content: Any) -> bytes:
-    try:
-        return cloudpickle.dumps(content)
-    except (pickle.PicklingError, TypeError) as error:
-        raise GailkitError(
-            f"The environment or policy cannot be sent to a worker ({error}). "
-            "Make such objects inside the factory, or use --workers 0."
-        ) from error
 
 
 def _write(pipe: IO[bytes], message: bytes) -> None:

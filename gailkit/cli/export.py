@@ -1,0 +1,27 @@
+"""`gailkit export`."""
+
+from typing import Any
+
+import click
+
+from gailkit.cli.common import Command
+
+
+@click.command("export", cls=Command)
+@click.argument("run")
+@click.option("--out", metavar="FILE.onnx", help="Default: policy.onnx in the run's folder.")
+@click.option("--checkpoint", type=click.Choice(["best", "last"]), default="best", show_default=True)
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def export_command(run: str, out: str | None, **options: Any) -> None:
+    """Write the greedy policy of RUN as one ONNX file, which takes raw observations."""
+    from gailkit.runs.exporting import export_policy
+
+    path = export_policy(run, out, **options)
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path.read_bytes())
+    click.echo(f"Wrote {path}")
+    for side, tensors in (("in ", session.get_inputs()), ("out", session.get_outputs())):
+        for tensor in tensors:
+            click.echo(f"  {side}  {tensor.name}: {tensor.type} [{', '.join(map(str, tensor.shape))}]")
+    click.echo(f"Next, in Python: onnxruntime.InferenceSession({str(path)!r}).run(None, inputs)")

@@ -1,0 +1,31 @@
+"""`gailkit report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gailkit.cli.common import Command, env_kwargs_option, messages, stdout_reserved
+
+
+@click.command("report", cls=Command)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", default="report.html", show_default=True, help=".html, .md, .csv or .json.")
+@click.option("--video", is_flag=True, help="Show the policy at work, in an HTML report.")
+@click.option("--episodes", type=click.IntRange(min=1), default=20, show_default=True, help="Episodes for each policy.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Decides the episodes' starts.")
+@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: each run's own.")
+@env_kwargs_option
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def report_command(runs: tuple[str, ...], out: str, **options: Any) -> None:
+    """Judge and compare runs in one self-contained file. A folder of runs stands for all of them."""
+    from gailkit.reports.api import report
+
+    with stdout_reserved(), messages.status("Playing episodes"):
+        path = report(runs, out, **options)
+    announce(path)
+
+
+def announce(path: Path) -> None:
+    click.echo(f"Wrote {path}")
+    click.echo(f"Next: open {path.absolute().as_uri() if path.suffix == '.html' else path}")

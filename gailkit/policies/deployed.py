@@ -1,0 +1,61 @@
+"""One greedy step of a policy, from raw observations to the environment's action, in operations that ONNX has."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from gailkit.envs.actions import ContinuousActions
+from gailkit.envs.nested import KeyPath
+from gailkit.envs.observations import Observations, VectorPart, is_image
+from gailkit.envs.spaces import leaf_spaces
+from gailkit.policies.cores.base import twice_differentiable
+from gailkit.policies.policy import Policy
+
+
+def input_type(space: spaces.Space) -> type:
+    if is_image(space):
+        return np.uint8
+    return np.float32 if isinstance(space, spaces.Box) else np.int64
+
+
+class DeployedPolicy(nn.Module):
+    """(each leaf of the observation [B, ...], and the state [B, S] if S > 0) -> (the action, and the next state)."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+        self.leaves: dict[KeyPath, spaces.Space] = dict(leaf_spaces(policy.observations.space))
+        state = ["state"] if policy.state_size else []
+        self.input_names = [".".join(("observation", *path)).replace("._index_", ".") for path in self.leaves] + state
+        self.output_names = ["action", *(f"next_{name}" for name in state)]
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        policy, raw = self.policy, dict(zip(self.leaves, inputs, strict=False))
+        rows = inputs[0].shape[0]
+        vectors = [_encode(part, raw[part.path].reshape(rows, -1)) for part in policy.observations.parts]
+        images = [raw[path].reshape(rows, -1) for path in policy.observations.images]
+        nothing = torch.zeros(rows, 0)
+        seen = Observations(torch.cat(vectors, 1) if vectors else nothing, torch.cat(images, 1) if images else nothing)
+        state = inputs[-1] if policy.state_size else nothing
+        with twice_differentiable():  # Which keeps a core to plain operations.
+            distribution, states = policy(seen[None], torch.zeros(1, rows, dtype=torch.bool), state)
+        action = self._choose(distribution.outputs[0]).reshape(rows, *(policy.actions.space.shape or ()))
+        return (action, states[0]) if policy.state_size else (action,)
+
+    def _choose(self, outputs: Tensor) -> Tensor:
+        actions = self.policy.actions
+        if not isinstance(actions, ContinuousActions):
+            return outputs.reshape(-1, actions.size, actions.widest).argmax(-1) + torch.tensor(actions.starts.tolist())
+        low, high = (torch.tensor(bound.tolist(), dtype=torch.float32) for bound in (actions.low, actions.high))
+        bounded = torch.minimum(torch.maximum(outputs[:, : actions.size], low), high)
+        return bounded if actions.low.dtype.kind == "f" else bounded.round().long()
+
+
+def _encode(part: VectorPart, raw: Tensor) -> Tensor:
+    """`VectorPart.encode`, for tensors."""
+    if part.categories is None:
+        return raw.index_select(1, torch.tensor(part.columns.tolist())).float()
+    starts, counts = part.categories
+    values = [int(start) + value for start, count in zip(starts, counts, strict=True) for value in range(count)]
+    return (raw.index_select(1, torch.tensor(np.repeat(part.columns, counts).tolist())) == torch.tensor(values)).float()

@@ -1,0 +1,1 @@
+"""Running an object somewhere else: in a process on this machine, or on a Ray cluster."""

@@ -1,0 +1,66 @@
+"""`gailkit.report`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gailkit.envs.source import EnvLike
+from gailkit.errors import GailkitError
+from gailkit.evaluation.scores import check_episodes
+from gailkit.files import check_output, write_atomically
+from gailkit.reports.assessment import Assessor
+from gailkit.reports.comparison import compare
+from gailkit.reports.pages import to_html, to_markdown
+from gailkit.reports.tables import to_csv, to_json
+from gailkit.reports.video import film
+from gailkit.runs.folder import RunFolder
+
+_WRITERS = {".html": to_html, ".md": to_markdown, ".csv": to_csv, ".json": to_json}
+
+
+def report(
+    runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str] = "report.html",
+    *,
+    episodes: int = 20,
+    seed: int = 0,
+    video: bool = False,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> Path:
+    """Write one report on the runs, in the format that `out` ends in, and return its path.
+
+    Each run's best policy and its start play the episodes that `evaluate` plays with the same `seed`.
+    """
+    path = Path(out)
+    suffix = path.suffix.lower()
+    if suffix not in _WRITERS:
+        raise GailkitError(f"{path} names no report format. End --out in {', '.join(_WRITERS)}.")
+    if video and suffix != ".html":
+        raise GailkitError("Only an HTML report can hold a video. End --out in .html, or leave out --video.")
+    check_episodes(episodes, seed)
+    folders = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
+    check_output(path, force)
+    assessor = Assessor(episodes, seed, env, env_kwargs)
+    comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed)
+    if video:
+        for group in comparison.groups:
+            group.film = film(group.middle_run, seed)
+    write_atomically(path, _WRITERS[suffix](comparison).encode(errors="backslashreplace"))
+    return path
+
+
+def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
+    """Each once. A shell's `runs/*` may also bring files, such as an earlier report, which are passed over."""
+    found: dict[Path, RunFolder] = {}
+    given = [Path(each) for each in paths]
+    for path in [each for each in given if not each.is_file()] or given:
+        inside = [] if (path / "run.json").exists() else sorted(each.parent for each in path.glob("*/run.json"))
+        for folder in map(RunFolder, inside or [path]):
+            folder.read_record()
+            found.setdefault(folder.path.resolve(), folder)
+    if not found:
+        raise GailkitError("There are no runs to report on. Give at least one.")
+    return list(found.values())

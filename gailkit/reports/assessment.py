@@ -1,0 +1,139 @@
+"""All that a report says of one run."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gailkit.envs.observations import Observations
+from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.errors import GailkitError, warn
+from gailkit.evaluation.scores import Arena, Evaluation, run_environment, summarize
+from gailkit.policies.policy import Policy
+from gailkit.reports.behaviour import Entry, compare_entries
+from gailkit.runs.checkpoints import unpack_policy, unpacking
+from gailkit.runs.folder import RunFolder, RunRecord
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+from gailkit.shell import command_line
+
+_KEPT_STEPS = 2000
+
+
+@dataclass
+class Assessment:
+    """What could not be measured stays None or empty, and `notes` says why."""
+
+    folder: RunFolder
+    record: RunRecord
+    settings: Settings
+    log: list[Metrics]
+    notes: list[str] = field(default_factory=list)
+    source: EnvSource | None = None
+    best: Evaluation | None = None
+    start: Evaluation | None = None
+    """Of the policy before any environment step."""
+    demo_returns: list[float | None] = field(default_factory=list)
+    demo_lengths: list[int] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.folder.path)
+
+    @property
+    def env_steps(self) -> int:
+        return int(self.log[-1]["env_steps"]) if self.log else 0
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.log) and self.env_steps >= self.settings.total_steps
+
+    @property
+    def start_name(self) -> str:
+        run = self.settings.run
+        if run.init_from and run.algo != "bc":
+            return "the policy it started from"
+        return "the cloning start" if self.log and "cloning_loss" in self.log[0] else "the untrained start"
+
+    @property
+    def distances(self) -> list[float]:
+        return [metrics["check_distance"] for metrics in self.log if "check_distance" in metrics]
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """The numbers that every format shows."""
+        best, start, distances = self.best, self.start, self.distances
+        return {
+            "normalized_score": best and best.normalized_score,
+            "start_score": start and start.normalized_score,
+            "return_mean": best and best.return_mean,
+            "return_std": best and best.return_std,
+            "start_return": start and start.return_mean,
+            "expert_return": self.record.expert_return,
+            "random_return": best and best.random_return,
+            "length_mean": best and best.length_mean,
+            "expert_length": float(np.mean(self.demo_lengths)) if self.demo_lengths else None,
+            "distance": min(distances, default=None),
+            "start_distance": distances[0] if distances else None,
+            "env_steps": self.env_steps,
+            "seconds": self.log[-1]["seconds"] if self.log else None,
+        }  # type: ignore[dict-item]
+
+    @property
+    def command(self) -> str:
+        """What repeats the run. Python must give again what only Python could give."""
+        config, record = self.folder.config_path, self.record
+        given = ["demos"] if record.demos_hash and not self.settings.demos.files else []
+        given += ["env=make_env"] if record.env_id is None else []
+        if given:
+            return f"gailkit.train({', '.join(given)}, config={str(config)!r})"
+        return command_line("train", "--config", config, *record.env_flag)
+
+
+class Assessor:
+    def __init__(self, episodes: int, seed: int, env: EnvLike | None, env_kwargs: Mapping[str, Any] | None) -> None:
+        self.episodes, self.seed, self.env, self.env_kwargs = episodes, seed, env, env_kwargs
+        if env is not None:
+            EnvSource.from_user(env)  # A mistyped --env is an error, and not a note on every run.
+
+    def assess(self, folder: RunFolder) -> Assessment:
+        run = Assessment(folder, folder.read_record(), folder.read_settings(), folder.metrics.read())
+        if not run.is_finished:
+            run.notes.append(f"Unfinished: it has taken {run.env_steps:,} of {run.settings.total_steps:,} steps.")
+        try:
+            self._play(run)
+        except GailkitError as error:
+            run.notes.append(f"Only its log is shown. {error}")
+            warn(f"The report shows only the log of {run.name}. {error}")
+        return run
+
+    def _play(self, run: Assessment) -> None:
+        policy = run.folder.read_policy("best")
+        start, demos = _read_start(run)
+        run.source = run_environment(run.record, self.env, self.env_kwargs)
+        with closing(Arena(run.source, self.episodes, self.seed)) as arena:
+            lengths = [metrics["check_length"] for metrics in run.log if metrics.get("check_is_best")] or [1]
+            played = arena.play(policy, keep_every=max(1, int(self.episodes * lengths[-1]) // _KEPT_STEPS))
+            run.best = summarize(played, run.record.expert_return, arena.random_return)
+            if start is not None:
+                run.start = summarize(arena.play(start), run.record.expert_return, arena.random_return)
+        if demos is not None:
+            seen = Observations.join(np.stack, [row for episode in played for row in episode.observations])
+            actions = policy.actions.features(np.stack([row for episode in played for row in episode.samples]))
+            run.entries = compare_entries(policy, (seen.vector, actions), demos)
+
+
+def _read_start(run: Assessment) -> tuple[Policy | None, tuple[np.ndarray, np.ndarray | None] | None]:
+    if not run.folder.has_checkpoint("start"):
+        run.notes.append("Its start and its demos are not shown, because checkpoints/start.pt is missing.")
+        return None, None
+    checkpoint = run.folder.read_checkpoint("start")
+    with unpacking(checkpoint):
+        if (demos := checkpoint.content["demos"]) is None:
+            return unpack_policy(checkpoint), None
+        run.demo_returns, run.demo_lengths = demos["returns"], demos["lengths"]
+        actions = None if demos["actions"] is None else demos["actions"].numpy()
+        return unpack_policy(checkpoint), (demos["observations"].numpy(), actions)

@@ -1,0 +1,77 @@
+"""Where a policy's states and actions differ from the demos', entry by entry."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import wasserstein_distance
+
+from gailkit.envs.actions import ContinuousActions
+from gailkit.maths.moments import center_and_scale
+from gailkit.policies.policy import Policy
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The values that one entry of the observation or action took on each side."""
+
+    name: str
+    is_action: bool
+    policy: np.ndarray
+    demos: np.ndarray
+
+    @cached_property
+    def gap(self) -> float:
+        """Wasserstein-1, in the demos' deviations: how far the values must move, on average, to match."""
+        return float(wasserstein_distance(self.policy, self.demos) / center_and_scale(self.demos[:, None])[1][0])
+
+
+def compare_entries(
+    policy: Policy, played: tuple[np.ndarray, np.ndarray], demos: tuple[np.ndarray, np.ndarray | None]
+) -> list[Entry]:
+    """Each side is its observation vectors [N, D] and its action features [N, F], which demos may lack."""
+    entries = []
+    for is_action, names in enumerate((_observation_names(policy), _action_names(policy))):
+        if (theirs := demos[is_action]) is not None:
+            columns = zip(names, played[is_action].T, theirs.T, strict=True)
+            entries += [Entry(name, bool(is_action), ours, shown) for name, ours, shown in columns]
+    return entries
+
+
+def pooled(runs: list[list[Entry]]) -> list[Entry]:
+    """The entries of several runs as one, the largest gap first."""
+    runs = [entries for entries in runs if entries]
+    merged = [
+        Entry(
+            same[0].name,
+            same[0].is_action,
+            np.concatenate([entry.policy for entry in same]),
+            np.concatenate([entry.demos for entry in same]),
+        )
+        for same in zip(*runs, strict=False)
+    ]
+    return sorted(merged, key=lambda entry: -entry.gap)
+
+
+def _observation_names(policy: Policy) -> list[str]:
+    return [
+        name
+        for part in policy.observations.parts
+        for name in _names(
+            ".".join(("observation", *part.path)).replace("._index_", "."), part.columns, part.categories
+        )
+    ]
+
+
+def _action_names(policy: Policy) -> list[str]:
+    actions = policy.actions
+    categories = None if isinstance(actions, ContinuousActions) else (actions.starts, actions.counts)
+    return _names("action", np.arange(actions.size), categories)
+
+
+def _names(stem: str, columns: np.ndarray, categories: tuple[np.ndarray, np.ndarray] | None) -> list[str]:
+    names = [stem] if columns.tolist() == [0] else [f"{stem}[{column}]" for column in columns]
+    if categories is None:
+        return names
+    choices = zip(names, *categories, strict=True)
+    return [f"{name} = {start + value}" for name, start, count in choices for value in range(count)]

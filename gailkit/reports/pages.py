@@ -1,0 +1,148 @@
+"""A report for people: HTML and Markdown, from the same tables."""
+
+import itertools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from gailkit.maths.intervals import Estimate
+from gailkit.reports import plots
+from gailkit.reports.comparison import Comparison, Group, shown
+from gailkit.version import __version__
+
+_OBSERVATIONS_SHOWN, _ACTIONS_SHOWN = 3, 1
+_SCORE_COLUMNS = {
+    "normalized_score": ("Score", 3),
+    "start_score": ("Start's score", 3),
+    "return_mean": ("Return", 1),
+    "start_return": ("Start's return", 1),
+    "expert_return": ("Expert's return", 1),
+    "random_return": ("Random return", 1),
+    "length_mean": ("Length", 1),
+    "expert_length": ("Expert's length", 1),
+    "distance": ("Distance to demos", 3),
+}
+_RUN_COLUMNS = {
+    **{name: _SCORE_COLUMNS[name] for name in ("normalized_score", "start_score", "return_mean")},
+    "return_std": ("Deviation", 1),
+    **{name: _SCORE_COLUMNS[name] for name in ("length_mean", "distance")},
+    "env_steps": ("Steps", 0),
+    "seconds": ("Seconds", 1),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[tuple[Group, list[str]]]
+
+
+def to_html(comparison: Comparison) -> str:
+    colors = {id(group): color for group, color in zip(comparison.groups, itertools.cycle(plots.COLORS))}
+    tasks: dict[str, plots.Colored] = {}
+    for group in comparison.groups:
+        tasks.setdefault(group.runs[0].record.env_id or "A custom environment", []).append((group, colors[id(group)]))
+    with plots.style():
+        return _render(
+            "report.html",
+            comparison,
+            autoescape=True,
+            tasks=tasks,
+            plots=plots,
+            color=lambda group: colors[id(group)],
+            place=_place,
+        )
+
+
+def to_markdown(comparison: Comparison) -> str:
+    return _render("report.md", comparison, autoescape=False, text=_markdown_text, code=_markdown_code)
+
+
+def _render(name: str, comparison: Comparison, autoescape: bool, **more: Any) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gailkit.reports"),
+        autoescape=autoescape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    groups = comparison.groups
+    return templates.get_template(name).render(
+        report=comparison,
+        version=__version__,
+        runs=[run for group in groups for run in group.runs],
+        scores=_table("Group", _SCORE_COLUMNS, [(group, group.label, group.figures) for group in groups]),
+        seeds=_seeds_table(groups),
+        settings=Table(
+            ["Group", *comparison.differing],
+            [(group, [group.label, *map(shown, group.settings.values())]) for group in groups],
+        ),
+        each_run=_table(
+            "Run", _RUN_COLUMNS, [(group, run.name, run.figures) for group in groups for run in group.runs]
+        ),
+        largest_gaps=_largest_gaps,
+        **more,
+    )
+
+
+def _table(first: str, columns: dict[str, tuple[str, int]], rows: list[tuple[Group, str, dict[str, Any]]]) -> Table:
+    """A figure that no row has gets no column."""
+    known = {name: each for name, each in columns.items() if any(row[2][name] is not None for row in rows)}
+    return Table(
+        [first, *(title for title, _ in known.values())],
+        [(group, [name, *(_number(figures[key], known[key][1]) for key in known)]) for group, name, figures in rows],
+    )
+
+
+def _seeds_table(groups: list[Group]) -> Table:
+    kind, decimals = ("score", 3) if any(group.values("normalized_score") for group in groups) else ("return", 1)
+
+    def cell(estimate: Estimate) -> str:
+        value, low, high = (_number(each, decimals) for each in estimate)
+        return value if estimate.low is None else f"{value} ({low} to {high})"
+
+    return Table(
+        ["Group", "Runs", f"Mean {kind}", f"Interquartile mean {kind}"],
+        [
+            (
+                group,
+                [
+                    group.label,
+                    str(len(group.runs)),
+                    *(cell(group.statistics[f"{kind}_{name}"]) for name in ("mean", "iqm")),
+                ],
+            )
+            for group in groups
+        ],
+    )
+
+
+def _largest_gaps(group: Group) -> list[Any]:
+    """Some of each kind, where there are both."""
+    observations, actions = ([entry for entry in group.entries if entry.is_action == kind] for kind in (False, True))
+    return observations[:_OBSERVATIONS_SHOWN] + actions[:_ACTIONS_SHOWN]
+
+
+def _number(value: float | None, decimals: int) -> str:
+    """Small returns keep three significant digits."""
+    if value is None:
+        return "unknown"
+    return f"{value:.3g}" if decimals == 1 and 0 < abs(value) < 10 else f"{value:,.{decimals}f}"
+
+
+def _place(group: Group) -> Callable[[float], str]:
+    """From a score to its position on the verdict's scale."""
+    scores = [0.0, 1.0, *group.values("normalized_score"), *group.values("start_score")]
+    return lambda score: f"{100 * (score - min(scores)) / (max(scores) - min(scores)):.1f}%"
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.splitlines()))
+
+
+def _markdown_code(text: str) -> str:
+    fence = "`" * max(3, *(len(ticks) + 1 for ticks in re.findall("`*", text)))
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,164 @@
+"""A report's plots, each an SVG image of its own, so that the page can arrange them for any width.
+
+They hold none of the user's text: names stand in the page, where they are escaped.
+"""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from gailkit.evaluation.scores import normalized_score
+from gailkit.reports.assessment import Assessment
+from gailkit.reports.behaviour import Entry
+from gailkit.reports.comparison import Group
+
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#a6a600", "#222222")
+_DEMOS = "#8a8f98"
+_MOST_POINTS = 150
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gailkit",
+    "font.size": 9,
+    "font.family": "sans-serif",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#999999",
+    "axes.formatter.useoffset": False,
+}
+_HEALTH = {
+    "discriminator_accuracy": ("Discriminator accuracy", "Near 0.5 it is fooled. At 1 it gives no direction."),
+    "discriminator_loss": ("Discriminator loss", "1.39 is chance."),
+    "learned_reward": ("Learned reward per step", "The discriminator's, and no measure of the true return."),
+    "kl": ("KL divergence of an update", "It shrinks over the second half."),
+    "step_fraction": ("Share of TRPO's full step", "0 is a rejected step."),
+    "entropy": ("Policy entropy", "A sudden fall ends exploration."),
+    "critic_loss": ("Critic loss", "The share of the returns' variance that it leaves unexplained."),
+}
+Colored = list[tuple[Group, str]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    image: str
+    """A data URI."""
+
+
+def learning_plots(groups: Colored) -> Iterator[Plot]:
+    runs = [run for group, _ in groups for run in group.runs]
+    has_scores = all(run.figures["normalized_score"] is not None for run in runs if run.log)
+
+    def earned(run: Assessment, value: float) -> float | None:
+        return normalized_score(value, run.record.expert_return, run.figures["random_return"]) if has_scores else value
+
+    what = "Score" if has_scores else "Return"
+    caption = "Greedy episodes at each check; a line for each run." + " Dashed: the expert." * has_scores
+    if any(metrics.get("check_env_return") for run in runs for metrics in run.log):
+        for axis, name in (("env_steps", "steps"), ("seconds", "wall time")):
+            if image := _curves(groups, axis, "check_env_return", earned, 1.0 if has_scores else None):
+                yield Plot(f"{what} against {name}", caption, image)
+    for axis, name in (("env_steps", "steps"), ("seconds", "wall time"))[: 1 if has_scores else 2]:
+        if image := _curves(groups, axis, "check_distance"):
+            yield Plot(f"Distance to the demos against {name}", "It needs no reward. Its lowest point is best.", image)
+
+
+def health_plots(groups: Colored) -> Iterator[Plot]:
+    for metric, (title, caption) in _HEALTH.items():
+        if image := _curves(groups, "env_steps", metric):
+            yield Plot(title, caption, image)
+
+
+def episode_plots(groups: Colored) -> Iterator[Plot]:
+    for title, ours, theirs in (("Return", "returns", "demo_returns"), ("Length", "lengths", "demo_lengths")):
+        shown = {run.record.demos_hash: getattr(run, theirs) for group, _ in groups for run in group.runs}
+        rows = [([value for each in shown.values() for value in each], _DEMOS)]
+        rows += [
+            ([value for run in group.runs if run.best for value in getattr(run.best, ours)], color)
+            for group, color in groups
+        ]
+        rows = [(known, color) for values, color in rows if (known := [each for each in values if each is not None])]
+        if any(any(values) for values, _ in rows):
+            axes = _axes(title.lower())
+            for row, (values, color) in enumerate(rows):
+                _strip(axes, np.array(values), -row, color)
+            axes.set(yticks=[], ylim=(0.5 - len(rows), 0.5))
+            axes.spines["left"].set_visible(False)
+            yield Plot(f"{title} of each episode", "Grey: the demos. The bar marks the median.", _image(axes))
+
+
+def entry_plot(entry: Entry, color: str) -> Plot:
+    both, axes = np.concatenate([entry.policy, entry.demos]).astype(float), _axes("", (2.6, 1.5))
+    low, high = np.percentile(both, [0.5, 99.5])
+    margin = max((high - low) * 0.02, 1e-6 * abs(high)) or 0.5
+    edges = np.linspace(low - margin, high + margin, 31)
+    for values, style in (
+        (entry.demos, {"fill": True, "color": _DEMOS, "alpha": 0.45}),
+        (entry.policy, {"color": color}),
+    ):
+        axes.stairs(np.histogram(values.clip(low, high), edges)[0] / len(values), edges, linewidth=1.5, **style)  # type: ignore[arg-type]
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    return Plot(entry.name, f"gap {entry.gap:.2f}", _image(axes))
+
+
+def _curves(
+    groups: Colored,
+    axis: str,
+    metric: str,
+    convert: Callable[[Assessment, float], float | None] = lambda run, value: value,
+    level: float | None = None,
+) -> str | None:
+    lines = [
+        (np.array(points, float), color)
+        for group, color in groups
+        for run in group.runs
+        if (points := [(metrics[axis], convert(run, metrics[metric])) for metrics in run.log if metric in metrics])
+    ]
+    if not lines:
+        return None
+    axes = _axes("environment steps" if axis == "env_steps" else "seconds")
+    if level is not None:
+        axes.axhline(level, color=_DEMOS, linestyle="--", linewidth=1)
+    for points, color in lines:
+        if len(points) > _MOST_POINTS:
+            points = np.array([part.mean(axis=0) for part in np.array_split(points, _MOST_POINTS)])
+        marker = "o" if metric.startswith("check") or len(points) == 1 else ""
+        axes.plot(*points.T, color=color, linewidth=1.2, marker=marker, markersize=2.5, alpha=0.85)
+    if axis == "env_steps":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(axis="y", color="#eeeeee")
+    return _image(axes)
+
+
+def _strip(axes: Axes, values: np.ndarray, height: float, color: str) -> None:
+    generator = np.random.default_rng(0)
+    dots = generator.permutation(values)[:_MOST_POINTS]
+    axes.plot(dots, height + generator.uniform(-0.25, 0.25, len(dots)), "o", color=color, markersize=3, alpha=0.55)
+    axes.vlines(np.median(values), height - 0.38, height + 0.38, color="#222222", linewidth=1.2)
+
+
+def style() -> AbstractContextManager[None]:
+    """The context to draw in, whatever the user's own matplotlib settings."""
+    return matplotlib.style.context(["default", _STYLE])
+
+
+def _axes(label: str, size: tuple[float, float] = (3.8, 2.3)) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").add_subplot()
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return axes
+
+
+def _image(axes: Axes) -> str:
+    buffer = io.BytesIO()
+    axes.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})  # type: ignore[union-attr]
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

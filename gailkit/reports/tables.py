@@ -1,0 +1,103 @@
+"""A report for programs and spreadsheets."""
+
+import csv
+import io
+import json
+import math
+import re
+from typing import Any
+
+from gailkit.reports.assessment import Assessment
+from gailkit.reports.comparison import Comparison, Group, shown
+from gailkit.version import __version__
+
+# A spreadsheet would run the first kind as a formula, and turn the second into a number, a time or a date.
+_NOT_TEXT_TO_A_SPREADSHEET = re.compile(r"\s*[=+\-@\t\r'].*|[\d\s.,:/eE%+-]+", re.DOTALL)
+
+
+def to_json(comparison: Comparison) -> str:
+    document = {
+        "gailkit": __version__,
+        "episodes": comparison.episodes,
+        "seed": comparison.seed,
+        "groups": [
+            {
+                "group": group.label,
+                "settings": group.settings,
+                "verdict": group.verdict,
+                "runs": [run.name for run in group.runs],
+                **group.figures,
+                **_statistics(group),
+                "gaps": {entry.name: entry.gap for entry in group.entries},
+            }
+            for group in comparison.groups
+        ],
+        "runs": [
+            {
+                "group": group.label,
+                **_facts(run),
+                **run.figures,
+                "versions": run.record.versions,
+                "notes": run.notes,
+                "returns": run.best.returns if run.best else [],
+                "lengths": run.best.lengths if run.best else [],
+                "metrics": run.log,
+            }
+            for group in comparison.groups
+            for run in group.runs
+        ],
+    }
+    return json.dumps(_strict(document), indent=1, allow_nan=False) + "\n"
+
+
+def to_csv(comparison: Comparison) -> str:
+    """A row for each run, and then one for each group."""
+    rows: list[dict[str, Any]] = []
+    for group in comparison.groups:
+        for run in group.runs:
+            versions = ", ".join(f"{name} {number}" for name, number in run.record.versions.items())
+            more = {"versions": versions, "notes": " ".join(run.notes)}
+            rows.append({"kind": "run", "group": group.label, **_settings(group), **run.figures, **_facts(run), **more})
+    for group in comparison.groups:
+        figures = {**group.figures, "runs": len(group.runs), **_statistics(group)}
+        rows.append({"kind": "group", "group": group.label, **_settings(group), **figures})
+    columns = ["kind", "group", "run", "seed", *(name for row in rows for name in row)]
+    writer = csv.DictWriter(buffer := io.StringIO(), list(dict.fromkeys(columns)))
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    # Without a byte-order mark, Excel misreads every other letter than ASCII's.
+    return buffer.getvalue() if buffer.getvalue().isascii() else "\ufeff" + buffer.getvalue()
+
+
+def _facts(run: Assessment) -> dict[str, Any]:
+    return {
+        "run": run.name,
+        "seed": run.settings.run.seed,
+        "env_id": run.record.env_id,
+        "finished": run.is_finished,
+        "demos_hash": run.record.demos_hash,
+        "command": run.command,
+    }
+
+
+def _settings(group: Group) -> dict[str, Any]:
+    return {name: shown(value) if isinstance(value, dict) else value for name, value in group.settings.items()}
+
+
+def _statistics(group: Group) -> dict[str, float | None]:
+    parts = ("", "_low", "_high")
+    return {
+        name + part: value for name, each in group.statistics.items() for part, value in zip(parts, each, strict=True)
+    }
+
+
+def _cell(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT_TO_A_SPREADSHEET.fullmatch(value) else value
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_strict(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Sweeps: many runs from one file, on local processes or on Ray."""

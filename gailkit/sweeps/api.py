@@ -1,0 +1,99 @@
+"""`gailkit.sweep`."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.errors import GailkitError, warn
+from gailkit.files import check_parent, locked
+from gailkit.interrupts import Interrupts
+from gailkit.optimizers import OPTIMIZERS
+from gailkit.policies.cores import CORES
+from gailkit.processes.cluster import ray_pool
+from gailkit.processes.handles import Pool
+from gailkit.processes.local import LocalPool
+from gailkit.processes.machine import usable_cores
+from gailkit.reports.api import report
+from gailkit.runs.folder import RunFolder
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_changes
+from gailkit.sweeps.plan import PlannedRun, read_plan
+from gailkit.sweeps.runner import Outcome, Runner
+
+
+@dataclass(frozen=True)
+class Sweep:
+    runs: list[Path]
+    """Those that are finished, in the file's order."""
+    failures: dict[Path, str]
+    report: Path | None
+    """None when no run is finished."""
+
+
+def sweep(
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    jobs: int | None = None,
+    ray: str | None = None,
+    env: EnvLike | None = None,
+    force: bool = False,
+    callback: Callable[[Outcome], object] | None = None,
+) -> Sweep:
+    """Train every run of a sweep file under `out`, by default runs/<the file's name>, and report on them there.
+
+    Called again, it skips finished runs and resumes broken ones; `force` begins them all again. A run's failure
+    stops no other, and is returned, not raised. `callback` gets each run's `run`, `status` and `error` as it ends.
+    """
+    planned = read_plan(Path(file))
+    folder = Path("runs", Path(file).stem) if out is None else Path(out)
+    failures = {}
+    for outcome in train_all(planned, folder, jobs=jobs, ray=ray, env=env, force=force):
+        for message in outcome.warnings:
+            warn(f"{outcome.run.name}: {message}")
+        if outcome.error is not None:
+            failures[outcome.run] = outcome.error
+        if callback is not None:
+            callback(outcome)
+    finished = [folder / run.name for run in planned if folder / run.name not in failures]
+    page = report(finished, folder / "report.html", env=env, force=True) if finished else None
+    return Sweep(finished, failures, page)
+
+
+def train_all(
+    planned: list[PlannedRun],
+    out: Path,
+    *,
+    jobs: int | None = None,
+    ray: str | None = None,
+    env: EnvLike | None = None,
+    force: bool = False,
+) -> Iterator[Outcome]:
+    if jobs is not None and jobs < 1:
+        raise GailkitError(f"--jobs is {jobs}. Give at least 1.")
+    if RunFolder(out).has_begun:
+        raise GailkitError(f"{out} is a run's folder, and a sweep needs one to hold its runs. Choose another --out.")
+    check_parent(out / "report.html")
+    modules = [*(EnvSource.from_user(env).modules if env else []), *_check_names(planned)]
+    with ExitStack() as stack:
+        stack.enter_context(locked(out / ".lock", f"Another sweep is working in {out}. Wait for it, or stop it."))
+        pool: Pool = LocalPool()
+        cores = usable_cores()
+        if ray is not None:
+            pool = cluster = stack.enter_context(ray_pool(ray, modules))
+            cores = max(1, cluster.cores)
+        # One worker, and not none, so that an environment that hangs is noticed.
+        runner = Runner(out, pool, env, workers=1, force=force)
+        outcomes = stack.enter_context(closing(runner.run(planned, jobs or cores)))
+        interrupts = stack.enter_context(Interrupts())
+        with interrupts.allowed():
+            yield from outcomes
+
+
+def _check_names(planned: list[PlannedRun]) -> set[str]:
+    """Refuse a mistyped core or optimizer before any work, and return the modules that the others come from."""
+    every = [with_changes(Settings(), run.changes) for run in planned]
+    return {part.__module__ for each in every for part in (CORES[each.policy.core], OPTIMIZERS[each.run.optimizer])}

@@ -1,0 +1,86 @@
+"""One run of a sweep, in the process that trains it. That process may share no disk with the sweep's."""
+
+import queue
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gailkit.errors import GailkitError, GailkitWarning
+from gailkit.runs.folder import RunFolder
+from gailkit.runs.metrics import Metrics
+from gailkit.training.launch import Launch
+from gailkit.training.request import Request
+
+
+@dataclass
+class News:
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Those that have changed, by their path in the run's folder, in an order that is safe to write them in."""
+    is_over: bool = False
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str, bytes]:
+    """The run's files that differ from `seen`, which is brought up to date.
+
+    The log comes before the checkpoints and `resume` before the others, as when a trainer writes them.
+    """
+    checkpoints = [folder.checkpoint_path(name) for name in ("resume", "best", "start", "last")]
+    earlier = [] if seen else [path.with_suffix(".previous.pt") for path in checkpoints]
+    files = {}
+    for path in [
+        folder.record_path,
+        folder.metrics.path,
+        folder.config_path,
+        *earlier,
+        *checkpoints,
+        *sorted(folder.tensorboard_path.glob("*")),
+    ]:
+        name = path.relative_to(folder.path).as_posix()
+        if path.is_file() and seen.get(name) != (mark := (path.stat().st_mtime_ns, path.stat().st_size)):
+            files[name], seen[name] = path.read_bytes(), mark
+    return files
+
+
+class Job:
+    """Trains in a temporary folder of its own, and hands over its files after each checkpoint."""
+
+    def __init__(self, request: Request, files: dict[str, bytes], on_progress: Callable[[], None]) -> None:
+        self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-")
+        self._folder, self._request, self._on_progress = RunFolder(self._temporary.name), request, on_progress
+        for name, content in files.items():
+            (self._folder.path / name).parent.mkdir(exist_ok=True)
+            (self._folder.path / name).write_bytes(content)
+        self._seen: dict[str, tuple[int, int]] = {}
+        self._saved_at = 0
+        self._news: queue.Queue[News] = queue.Queue(maxsize=2)
+        threading.Thread(target=self._train, daemon=True).start()
+
+    def next_news(self) -> News:
+        return self._news.get()
+
+    def close(self) -> None:
+        self._temporary.cleanup()
+
+    def _train(self) -> None:
+        news = News(is_over=True)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", GailkitWarning)
+            try:
+                Launch.prepare(self._request, self._folder, resumes=self._folder.has_begun).run(self._observe)
+            except BaseException as error:
+                text = str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
+                news.error = text.replace(str(self._folder.path), "the run")
+        news.warnings = [str(each.message) for each in caught if each.category is GailkitWarning]
+        news.files = read_files(self._folder, self._seen)
+        self._news.put(news)
+
+    def _observe(self, metrics: Metrics) -> None:
+        self._on_progress()
+        saved_at = self._folder.checkpoint_path("resume").stat().st_mtime_ns
+        if saved_at != self._saved_at:
+            self._saved_at = saved_at
+            self._news.put(News(read_files(self._folder, self._seen)))

@@ -1,0 +1,134 @@
+"""Seeing a sweep's runs through: skipping the finished, resuming the broken, and outliving the failed."""
+
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from gailkit.envs.source import EnvLike
+from gailkit.errors import GailkitError
+from gailkit.files import atomic_path
+from gailkit.processes.handles import Handle, HandleLost, Pool
+from gailkit.runs.checkpoints import previous_path
+from gailkit.runs.folder import RunFolder
+from gailkit.settings.toml import with_changes
+from gailkit.sweeps.job import Job, News, read_files
+from gailkit.sweeps.plan import PlannedRun
+from gailkit.training.request import Request, read_request
+from gailkit.training.resuming import is_finished, read_resumed_request
+
+_MOST_LOSSES = 3
+_RUN_FILE = re.compile(r"run\.json|config\.toml|metrics\.jsonl|(checkpoints|tensorboard)/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Path
+    status: Literal["trained", "resumed", "skipped", "failed"]
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class Runner:
+    """A thread here looks after each run in progress, and mirrors its files into the run's folder."""
+
+    def __init__(self, out: Path, pool: Pool, env: EnvLike | None, workers: int, force: bool = False) -> None:
+        """`workers` is for the runs that do not set their own."""
+        self.out, self.pool, self.env, self.workers, self.force = out, pool, env, workers, force
+        self._handles: set[Handle] = set()
+        self._stopping = False
+        self._reading = threading.Lock()  # Reading demos changes the filters of `warnings`, which threads share.
+
+    def run(self, runs: list[PlannedRun], jobs: int) -> Iterator[Outcome]:
+        """Outcomes, as they come."""
+        waiting: queue.SimpleQueue[PlannedRun] = queue.SimpleQueue()
+        outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+        for run in runs:
+            waiting.put(run)
+        threads = [threading.Thread(target=self._work, args=(waiting, outcomes.put), daemon=True) for _ in runs[:jobs]]
+        for thread in threads:
+            thread.start()
+        try:
+            for _ in runs:
+                yield outcomes.get()
+        finally:
+            self._stopping = True
+            for handle in list(self._handles):
+                threading.Thread(target=handle.close, daemon=True).start()
+            for thread in threads:
+                thread.join(timeout=3)
+
+    def _work(self, waiting: "queue.SimpleQueue[PlannedRun]", report: Callable[[Outcome], None]) -> None:
+        with suppress(queue.Empty):
+            while not self._stopping:
+                run = waiting.get_nowait()
+                folder = RunFolder(self.out / run.name)
+                try:
+                    report(self._see_through(run, folder))
+                except Exception as error:
+                    text = str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
+                    report(Outcome(folder.path, "failed", text))
+
+    def _see_through(self, run: PlannedRun, folder: RunFolder) -> Outcome:
+        folder.check_free(force=True)
+        with folder.held():
+            resumes = folder.has_begun and not self.force
+            request = self._request(run, folder, resumes)
+            if resumes and is_finished(folder, request):
+                return Outcome(folder.path, "skipped")
+            if not resumes:
+                folder.clear()
+            losses = 0
+            while True:
+                try:
+                    news = self._train(request, folder)
+                    break
+                except HandleLost as error:
+                    losses += 1
+                    if self._stopping or not self.pool.loses_workers or losses > _MOST_LOSSES:
+                        raise GailkitError(
+                            f"{error} The simulator may have crashed, or memory may have run out."
+                        ) from error
+        return Outcome(
+            folder.path, "failed" if news.error else "resumed" if resumes else "trained", news.error, news.warnings
+        )
+
+    def _request(self, run: PlannedRun, folder: RunFolder, resumes: bool) -> Request:
+        with self._reading:
+            if resumes:
+                return read_resumed_request(folder, run.changes, None, self.env, whole=True)
+            request = read_request(run.changes, None, self.env)
+        if request.settings.rollout.workers is None:
+            return replace(request, settings=with_changes(request.settings, {"rollout.workers": self.workers}))
+        return request
+
+    def _train(self, request: Request, folder: RunFolder) -> News:
+        files = read_files(folder, {}) if folder.has_begun else {}
+        with closing(self.pool.open(partial(Job, request, files), "Its process", None)) as job:
+            self._handles.add(job)
+            try:
+                while True:
+                    job.send("next_news")
+                    news = job.receive()
+                    _write_files(folder, news.files)
+                    if news.is_over:
+                        return news
+            finally:
+                self._handles.discard(job)
+
+
+def _write_files(folder: RunFolder, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        if not _RUN_FILE.fullmatch(name):
+            raise GailkitError(
+                f"A node sent the file '{name}', which is no part of a run. Give it this gailkit version."
+            )
+        path = folder.path / name
+        keeps_previous = path.suffix == ".pt" and not path.name.endswith(".previous.pt")
+        with atomic_path(path, previous_path(path) if keeps_previous else None) as temporary:
+            temporary.write_bytes(content)

@@ -1,0 +1,93 @@
+"""The defaults that depend on the spaces and the machine. None depends on an environment's name."""
+
+import time
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+from gailkit.envs.actions import ContinuousActions
+from gailkit.envs.source import EnvSource
+from gailkit.errors import GailkitError
+from gailkit.policies.policy import Policy
+from gailkit.processes.machine import usable_cores
+from gailkit.rollout.stepping import calling
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import flattened, with_changes
+
+# A worker's own cost for each step of its environments is some tens of microseconds. It is worth having
+# when they take several times that.
+_SECONDS_WORTH_A_WORKER = 150e-6
+_LONGEST_WARMUP = 8
+
+
+def with_defaults(settings: Settings, source: EnvSource, policy: Policy, env: gym.Env) -> Settings:
+    run, envs = settings.run, settings.rollout.envs
+    has_images, continuous = bool(policy.observations.images), isinstance(policy.actions, ContinuousActions)
+    steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
+    rollout_steps = settings.rollout.steps or min(128, max(16, steps // (24 * envs) // 16 * 16))
+    needs_warmup = run.init_from is not None or run.algo == "rl"
+    defaults: dict[str, Any] = {
+        "run.steps": steps,
+        "run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1,
+        "run.entropy_bonus": 0.0 if continuous or run.algo == "airl" else 0.1,
+        "rollout.steps": rollout_steps,
+        "cloning.enabled": run.algo != "airl",
+        "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 1.0,
+        "cloning.noise": 0.25 if continuous else 0.05,
+        "critic.warmup": min(_LONGEST_WARMUP, steps // (10 * envs * rollout_steps)) if needs_warmup else 0,
+        "discriminator.motion": bool(policy.state_size or settings.policy.keep_obs or settings.demos.state_only),
+    }
+    given = flattened(settings)
+    settled = {
+        "env.id": source.id,
+        "env.kwargs": source.kwargs,
+        "run.device": choose_device(run.device, has_images),
+        "rollout.workers": _choose_workers(settings, policy, env),
+    }
+    return with_changes(settings, {name: value for name, value in defaults.items() if given[name] is None} | settled)
+
+
+def choose_device(wish: str, has_images: bool) -> str:
+    if wish == "auto":
+        return "cuda" if has_images and torch.cuda.is_available() else "cpu"
+    if wish == "cuda" and not torch.cuda.is_available():
+        raise GailkitError(
+            "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu."
+        )
+    return wish
+
+
+def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
+    workers, envs = settings.rollout.workers, settings.rollout.envs
+    if workers is None:
+        # Only the NumPy actor rounds alike for any number of workers, so only there may a timing decide.
+        return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
+    if workers > envs:
+        raise GailkitError(
+            f"{workers} workers cannot share {envs} environments. Lower --workers, or raise rollout.envs with --set."
+        )
+    return workers
+
+
+def suitable_workers(step_seconds: float, envs: int) -> int:
+    """As many workers as the cores and the environment's cost repay, with equal shares of the environments."""
+    most = max(1, min(usable_cores(), envs, round(envs * step_seconds / _SECONDS_WORTH_A_WORKER)))
+    share = -(-envs // most)
+    return -(-envs // share)
+
+
+def seconds_per_step(env: gym.Env) -> float:
+    """The least of a few steps' times, which a busy machine inflates least."""
+    with calling("reset"):
+        env.reset(seed=0)
+    env.action_space.seed(0)
+    times: list[float] = []
+    while len(times) < 10 and sum(times) < 0.05:
+        action, start = env.action_space.sample(), time.perf_counter()
+        with calling("step"):
+            _, _, terminated, truncated, _ = env.step(action)
+        times.append(time.perf_counter() - start)
+        if terminated or truncated:
+            break
+    return min(times)

@@ -1,0 +1,53 @@
+"""Refusing settings that cannot fit in memory. The estimates lean low, so that nothing is refused that would fit."""
+
+import math
+
+import gymnasium as gym
+
+from gailkit.envs.observations import ObservationLayout
+from gailkit.errors import GailkitError
+from gailkit.processes.machine import usable_memory
+from gailkit.settings.schema import Settings
+
+_FLOAT = 4
+_WORKER_BYTES, _ENV_BYTES, _EPISODE_BYTES = 40e6, 5e3, 1e3
+_WEIGHT_COPIES = 6  # With gradients, and Adam's moments or TRPO's vectors.
+
+
+def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool) -> None:
+    needs = estimate_memory(settings, ObservationLayout(env.observation_space, settings.policy.keep_obs))
+    if not workers_are_local:
+        del needs["--workers"]
+    if (total := sum(needs.values())) > (available := usable_memory()):
+        cure = max(needs, key=needs.__getitem__)
+        raise GailkitError(
+            f"These settings need at least {total / 1e9:,.1f} GB of memory, and there are {available / 1e9:,.1f}. "
+            f"Lower {cure}."
+        )
+
+
+def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, float]:
+    """Bytes, by the settings that would lower them."""
+    rollout, policy, critic, judge = settings.rollout, settings.policy, settings.critic, settings.discriminator
+    pixels = sum(math.prod(shape) for shape in layout.images.values())
+    observation = _FLOAT * layout.vector_size + pixels
+    memory = 0 if policy.core == "mlp" else policy.memory
+    algo, steps = settings.run.algo, min(rollout.envs * (rollout.steps or 1), settings.run.steps or math.inf)
+    learns, has_discriminator = algo != "bc", algo in ("gail", "airl")
+    activations = _FLOAT * (pixels + 6 * policy.width + 12 * memory + 2 * critic.width)
+    replayed = min(judge.replay * steps, settings.run.steps or math.inf)
+
+    def network(width: int, more_inputs: int = 0) -> float:
+        return _FLOAT * _WEIGHT_COPIES * width * (width + layout.vector_size + more_inputs)
+
+    return {
+        "rollout.envs or rollout.steps": rollout.envs * _ENV_BYTES + learns * steps * (4 * observation + activations),
+        "discriminator.replay": has_discriminator * replayed * observation * (2 if judge.motion else 1),
+        "discriminator.batch_size": has_discriminator * 2 * judge.batch_size * _FLOAT * (observation + 4 * judge.width),
+        "discriminator.width": has_discriminator * network(judge.width),
+        "critic.width": network(critic.width),
+        "policy.width": network(policy.width),
+        "policy.memory": 3 * network(memory, policy.width),
+        "selection.episodes": settings.selection.episodes * (_EPISODE_BYTES + observation),
+        "--workers": (rollout.workers or 0) * _WORKER_BYTES,
+    }

@@ -1,0 +1,104 @@
+"""What the user asked for, with every file read. A request can travel to another machine."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gailkit.demos.episode import Demos
+from gailkit.demos.importing import load_any
+from gailkit.demos.store import merge
+from gailkit.envs.nested import leaves
+from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.errors import GailkitError
+from gailkit.policies.policy import Policy
+from gailkit.runs.folder import RunFolder, RunRecord
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import flattened, read_changes, with_changes
+
+DemosLike: TypeAlias = str | os.PathLike[str] | Demos | Sequence[str | os.PathLike[str] | Demos] | None
+_NETWORK_SHAPE = ("core", "keep_obs", "width", "memory", "motion")
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    source: EnvSource
+    demos: Demos | None
+    demos_name: str
+    start: Policy | None = None
+    """The policy of `--init-from`."""
+    start_record: RunRecord | None = None
+
+    @property
+    def demos_hash(self) -> str | None:
+        """SHA-256 of the episodes that are used, without their rewards, which training never sees."""
+        if self.demos is None:
+            return None
+        digest = hashlib.sha256()
+        for episode in self.demos.episodes[: self.settings.demos.max_episodes]:
+            digest.update(f"{episode.steps} {episode.ending}".encode())
+            arrays = [array for _, array in sorted(leaves(episode.observations), key=lambda leaf: leaf[0])]
+            for array in arrays if episode.actions is None else [*arrays, episode.actions]:
+                digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()
+
+
+def gather_changes(
+    config: str | os.PathLike[str] | None, changes: Mapping[str, Any], flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The file, then `--set`, then the flags that were given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    return {**(read_changes(Path(config)) if config else {}), **changes, **given}
+
+
+def read_request(
+    changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None, needs_start: bool = True
+) -> Request:
+    settings, start, record = with_changes(Settings(), changes), None, None
+    if settings.run.init_from is not None and needs_start:
+        origin = RunFolder(settings.run.init_from)
+        record, start = origin.read_record(), origin.read_policy("best")
+        inherited = _inherited(start, settings, changes)
+        settings = with_changes(settings, inherited | {"run.init_from": str(origin.path.absolute())})
+    given = [demos] if isinstance(demos, str | os.PathLike | Demos) else list(demos or settings.demos.files)
+    if not given and settings.run.algo != "rl":
+        raise GailkitError(
+            "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
+        )
+    chosen = EnvSource.choose(env, settings.env.kwargs, settings.env.id, {}) if env or settings.env.id else None
+    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
+    files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
+    settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})
+    merged, name = merge(named) if named else None, " + ".join(name for name, _ in named)
+    source = _environment(settings, env, merged if merged and (merged.env_id or not record) else record, name)
+    return Request(settings, source, merged, name, start, record)
+
+
+def _inherited(start: Policy, settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    theirs, ours = {f"policy.{key}": getattr(start.settings, key) for key in _NETWORK_SHAPE}, flattened(settings)
+    for name in theirs.keys() & changes.keys():
+        if ours[name] != theirs[name]:
+            raise GailkitError(
+                f"{settings.run.init_from} has {name} = {theirs[name]}, and its weights do not fit {ours[name]}. "
+                "Leave that setting out, or leave out --init-from."
+            )
+    return theirs
+
+
+def _environment(settings: Settings, env: EnvLike | None, named_by: Demos | RunRecord | None, name: str) -> EnvSource:
+    stored_id, stored_kwargs = (named_by.env_id, named_by.env_kwargs) if named_by else (None, {})
+    if env is None and not (settings.env.id or stored_id):
+        problem = (
+            f"{name or settings.run.init_from} does not name its environment"
+            if named_by
+            else "Nothing names an environment"
+        )
+        raise GailkitError(f"{problem}. Pass --env ID.")
+    if settings.env.id not in (None, (stored_id or "").rpartition(":")[2]):
+        stored_kwargs = {}
+    return EnvSource.choose(env, settings.env.kwargs, settings.env.id or stored_id, stored_kwargs)

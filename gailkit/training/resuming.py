@@ -1,0 +1,94 @@
+"""What may and may not differ when a run goes on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gailkit.envs.source import EnvLike
+from gailkit.errors import GailkitError
+from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
+from gailkit.runs.folder import RunFolder
+from gailkit.settings.schema import MACHINE_SETTINGS, Settings
+from gailkit.settings.toml import flattened, with_changes
+from gailkit.training.request import DemosLike, Request, read_request
+from gailkit.training.task import Task
+
+_FREE = {*MACHINE_SETTINGS, "run.steps", "demos.files", "run.init_from"}
+_CURE = "To go on from its policy, start a new run with --init-from."
+
+
+def read_resumed_request(
+    folder: RunFolder, changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None, whole: bool = False
+) -> Request:
+    """The run's own settings. Repeating one is harmless, so the first command works again with --resume added.
+
+    With `whole`, the changes are all that was asked for, and a setting that they leave out must be at its default.
+    """
+    record, stored = folder.read_record(), folder.read_settings()
+    before, wanted = flattened(stored), flattened(with_changes(stored, changes))
+    asked = dict(wanted)
+    if whole:
+        left_out = {
+            name: value for name, value in flattened(Settings()).items() if name not in changes and value is not None
+        }
+        asked |= {name: value for name, value in left_out.items() if not _is_derived(name, stored)}
+    for name in sorted(before.keys() - _FREE):
+        if asked[name] != before[name]:
+            cure = (
+                "Choose another --out, or begin again with --force"
+                if whole
+                else "Leave that out, or start a new run from its policy with --init-from"
+            )
+            raise GailkitError(
+                f"{folder.path} has {name} = {before[name]}, and a resumed run keeps its settings. {cure}."
+            )
+    if env is None and (record.env_id is None or record.env_module):
+        how = " ".join(record.env_flag) or "the same factory as env="
+        raise GailkitError(f"{folder.path} cannot build its environment by itself. Pass {how}.")
+    if record.demos_hash and not (demos or wanted["demos.files"]):
+        raise GailkitError(f"{folder.path} was trained on demos in memory. Pass the same demos again.")
+    try:
+        request = read_request(wanted, demos, env, needs_start=not folder.has_checkpoint("resume"))
+    except GailkitError as error:
+        moved = " If the demos have moved, name them with --demos." if "does not exist" in str(error) else ""
+        raise GailkitError(f"{error}{moved}") from error
+    if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
+        raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
+    return request
+
+
+def _is_derived(name: str, stored: Settings) -> bool:
+    """Whether a run may have set it by itself, though it has a fixed default."""
+    return name == "demos.state_only" or (name.startswith("policy.") and stored.run.init_from is not None)
+
+
+def is_finished(folder: RunFolder, request: Request) -> bool:
+    """Whether the run has all its steps, and `last`, which is written after the other checkpoints, shows them."""
+    check_same_demos(folder, request.demos_hash)
+    try:
+        steps = folder.read_checkpoint("last").content.get("env_steps")
+    except GailkitError:
+        return False
+    log, total = folder.metrics.read(), request.settings.total_steps
+    return steps == total and bool(log) and log[-1]["env_steps"] == total and folder.has_checkpoint("start")
+
+
+def check_same_demos(folder: RunFolder, demos_hash: str | None) -> None:
+    if demos_hash != folder.read_record().demos_hash:
+        raise GailkitError(f"The demos have changed since {folder.path} began. Use the original ones. {_CURE}")
+
+
+def read_saved_state(folder: RunFolder, task: Task) -> Checkpoint | None:
+    """None for a run that was stopped before its first checkpoint, and so begins again."""
+    check_same_demos(folder, task.record.demos_hash)
+    if not folder.has_checkpoint("resume"):
+        if folder.has_checkpoint("best") or folder.has_checkpoint("last"):
+            raise GailkitError(f"{folder.checkpoint_path('resume')} is missing. Copy it back. {_CURE}")
+        return None
+    try:
+        checkpoint = folder.read_checkpoint("resume")
+    except DamagedCheckpoint as error:
+        raise GailkitError(f"{error} {_CURE}") from error
+    done = checkpoint.content.get("env_steps")
+    if isinstance(done, int) and done > task.settings.total_steps:
+        raise GailkitError(f"{folder.path} has already taken {done:,} steps. Give --steps a larger total than that.")
+    return checkpoint
