@@ -1,62 +1,50 @@
 #!/usr/bin/env python
-"""Run the learning benchmark, and write the tables and curves of docs/benchmarks.md.
+"""Run the learning benchmark as a sweep, and write the tables and curves of docs/benchmarks.md.
 
-Each finished run adds a line to the results file, and runs that are there already are skipped, so it can be stopped
-and started again. Delete that file to measure afresh. It needs the `mujoco` and `benchmarks` extras.
+Each finished run adds a line to the results file. Started again, it skips those and resumes the runs that were under
+way. Delete that file and the runs' folder to measure afresh. It needs the `mujoco` extra.
 """
 
-import json
-import multiprocessing
-import tempfile
-import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
-from benchmarking import describe_machine, reference_demos_option
+from benchmarking import append_line, describe_machine, reference_demos_option, swept
 from controllers import cart_runaway
 from learning_page import RESULTS, read_results, write_page
-from learning_protocol import EARLY_ENDING, EPISODES, ROWS, SEEDS, Row
+from learning_protocol import EARLY_ENDING, EPISODES, ROWS, SEEDS
 
 import gailkit
 from gailkit.evaluation.scores import normalized_score
+from gailkit.runs.folder import RunFolder
 
 
-def measure(row: Row, variant: str, seed: int, folder: Path) -> dict[str, Any]:
-    """One run on one core, and its two checkpoints on fresh episodes."""
-    log: list[dict[str, float]] = []
-    with tempfile.TemporaryDirectory() as run, warnings.catch_warnings(record=True) as caught:
-        if row.task == EARLY_ENDING:
-            demos = gailkit.collect_demos("CartPole-v1", cart_runaway)
-            caught.clear()
-        else:
-            demos = gailkit.load_demos(folder / f"{row.task}.h5")
-        settings = row.settings_of(variant, seed) | {"rollout.workers": 0}
-        start = time.perf_counter()
-        gailkit.train(demos, out=run, settings=settings, callback=log.append)
-        preparing = time.perf_counter() - start - log[-1]["seconds"]
-        best = gailkit.evaluate(run, episodes=EPISODES, seed=seed)
-        last = best if variant == "bc" else gailkit.evaluate(run, episodes=EPISODES, seed=seed, checkpoint="last")
+def measure(run: Path) -> dict[str, Any]:
+    """A run's two checkpoints on fresh episodes, and its checks."""
+    folder = RunFolder(run)
+    settings = folder.read_settings().run
+    best = gailkit.evaluate(run, episodes=EPISODES, seed=settings.seed)
+    last = (
+        best
+        if settings.algo == "bc"
+        else gailkit.evaluate(run, episodes=EPISODES, seed=settings.seed, checkpoint="last")
+    )
     curve = [
         {
             "env_steps": check["env_steps"],
-            "seconds": round(preparing + check["seconds"], 1),
+            "seconds": round(check["seconds"], 1),
             "score": _rounded(normalized_score(check["check_env_return"], best.expert_return, best.random_return)),
             "distance": _rounded(check["check_distance"]),
         }
-        for check in log
+        for check in folder.metrics.read()
         if "check_distance" in check
     ]
     return {
-        "name": row.name(variant, seed),
         "score": _rounded(best.normalized_score),
         "last_score": _rounded(last.normalized_score),
         "length": best.length_mean,
-        "expert_length": float(np.mean([each.steps for each in demos.episodes[: settings.get("demos.max_episodes")]])),
-        "warnings": [str(each.message) for each in caught if each.category is gailkit.GailkitWarning],
+        "expert_length": float(np.mean(folder.read_checkpoint("start").content["demos"]["lengths"])),
         "machine": describe_machine(),
         "curve": curve,
     }
@@ -68,19 +56,26 @@ def _rounded(value: float | None) -> float | None:
 
 @click.command(help=__doc__)
 @reference_demos_option
-@click.option("--jobs", default=2, show_default=True, help="Runs at a time, each on one core.")
+@click.option("--out", type=click.Path(path_type=Path), default="runs/learning-benchmark", show_default=True)
+@click.option("--jobs", type=int, help="Runs at a time, each on one core. Default: one for each core.")
+@click.option("--ray", metavar="ADDRESS", help="Train on a Ray cluster.")
 @click.option("--only", metavar="TEXT", default="", help="Only runs whose name holds this.")
-def main(demos: Path, jobs: int, only: str) -> None:
-    done = read_results()
-    runs = [(row, variant, seed) for row in ROWS for variant in row.variants for seed in SEEDS]
-    missing = [(row, *rest) for row, *rest in runs if only in row.name(*rest) and row.name(*rest) not in done]
-    RESULTS.parent.mkdir(exist_ok=True)
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        for future in as_completed([pool.submit(measure, *run, demos) for run in missing]):
-            result = future.result()
-            with RESULTS.open("a") as file:
-                file.write(json.dumps(result) + "\n")
-            click.echo(f"{result['name']}: {result['score']}")
+def main(demos: Path, out: Path, only: str, **options: Any) -> None:
+    early_ending, done = out / f"{EARLY_ENDING}.h5", read_results()
+    if not early_ending.exists():
+        gailkit.collect_demos("CartPole-v1", cart_runaway, out=early_ending)
+    missing = {
+        name: row.settings_of(variant, seed)
+        | {"demos.files": [str(early_ending if row.task == EARLY_ENDING else demos / f"{row.task}.h5")]}
+        for row in ROWS
+        for variant in row.variants
+        for seed in SEEDS
+        if only in (name := row.name(variant, seed)) and name not in done
+    }
+    for name, outcome in swept(missing, out, **options):
+        result = {"name": name, "warnings": outcome.warnings, **measure(outcome.run)}
+        append_line(RESULTS, result)
+        click.echo(f"{name}: {result['score']}")
     write_page()
 
 

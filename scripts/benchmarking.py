@@ -1,11 +1,13 @@
 """What the benchmark scripts share."""
 
+import json
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +17,7 @@ reference_demos_option = click.option(
     default=lambda: Path(os.environ.get("GAILKIT_REFERENCE_DATA", "."), "paper-demos"),
     help="The folder that scripts/record_paper_demos.py wrote. Default: paper-demos under $GAILKIT_REFERENCE_DATA.",
 )
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def describe_machine() -> str:
@@ -28,3 +31,35 @@ def describe_machine() -> str:
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
     return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def append_line(path: Path, result: dict[str, Any]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a") as file:
+        file.write(json.dumps(result) + "\n")
+
+
+def fill_page(page: Path, blocks: dict[str, str]) -> None:
+    """Replace what stands between each pair of `<!-- name -->` and `<!-- /name -->`."""
+    marked = re.compile(rf"<!-- ({'|'.join(blocks)}) -->.*?<!-- /\1 -->", re.DOTALL)
+    page.write_text(
+        marked.sub(lambda match: f"<!-- {match[1]} -->\n{blocks[match[1]]}\n<!-- /{match[1]} -->", page.read_text())
+    )
+
+
+def swept(runs: dict[str, dict[str, Any]], out: Path, **options: Any) -> Iterator[tuple[str, Any]]:
+    """Train named sets of settings as a sweep, on a core each, and yield each name with its outcome as it ends."""
+    from gailkit.sweeps.api import train_all
+    from gailkit.sweeps.plan import PlannedRun
+
+    names = {re.sub(r"\W+", "-", name): name for name in runs}
+    planned = [PlannedRun(folder, runs[name] | {"rollout.workers": 0}) for folder, name in names.items()]
+    for outcome in train_all(planned, out, **options):
+        if outcome.error is None:
+            yield names[outcome.run.name], outcome
+        else:
+            click.echo(f"{names[outcome.run.name]} failed: {outcome.error}", err=True)

@@ -19,3 +19,12 @@ def cart_runaway(observation: np.ndarray) -> int:
     """
     _, speed, angle, turning = observation
     return int(0.3 * (speed - 1.0) + 3 * angle + 0.8 * turning > 0)
+
+
+def pendulum_weak(observation: np.ndarray) -> np.ndarray:
+    """Swing Pendulum up with a fifth of the torque that it has, and so slowly. Mediocre on purpose."""
+    cosine, sine, speed = observation
+    if cosine > 0.9:
+        return np.array([-8 * sine - 1.5 * speed])
+    missing_energy = 1 - cosine - speed**2 / 30
+    return np.array([0.4 * np.tanh(5 * speed * missing_energy)])

@@ -1,17 +1,14 @@
 """From the learning benchmark's results to the tables and curves of docs/benchmarks.md."""
 
-import json
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarking import markdown_table
+from benchmarking import DOCS, fill_page, markdown_table, read_lines
 from learning_protocol import EARLY_ENDING, ROWS, SEEDS, Row
 from matplotlib.figure import Figure
 from scipy.stats import spearmanr
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = DOCS / "benchmarks.md"
 RESULTS, PEER_RESULTS, CURVES = (
     PAGE.parent / "benchmarks" / name for name in ("learning.jsonl", "imitation.jsonl", "curves.png")
 )
@@ -19,12 +16,8 @@ Run = dict[str, Any]
 _GOAL = 0.95
 
 
-def _read_lines(path: Path) -> list[Run]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
-
-
 def read_results() -> dict[str, Run]:
-    return {run["name"]: run for run in _read_lines(RESULTS)}
+    return {run["name"]: run for run in read_lines(RESULTS)}
 
 
 def _runs(results: dict[str, Run], row: Row, variant: str) -> list[Run]:
@@ -91,7 +84,7 @@ def peer_table(results: dict[str, Run]) -> str:
     if not PEER_RESULTS.exists():
         return "Not measured yet."
     lines, medians = [], []
-    for name, runs in (("gailkit", _runs(results, ROWS[0], "gail")), ("imitation 1.0.1", _read_lines(PEER_RESULTS))):
+    for name, runs in (("gailkit", _runs(results, ROWS[0], "gail")), ("imitation 1.0.1", read_lines(PEER_RESULTS))):
         if runs:
             reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
             times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
@@ -117,8 +110,7 @@ def draw_curves(results: dict[str, Run]) -> None:
 
 
 def write_page() -> None:
-    """Replace what stands between each pair of `<!-- name -->` and `<!-- /name -->`."""
-    results, text = read_results(), PAGE.read_text()
+    results = read_results()
     blocks = {
         "machine": "; ".join(sorted({run["machine"] for run in results.values()})) + ".",
         "scores": score_table(results),
@@ -126,6 +118,5 @@ def write_page() -> None:
         "ranking": ranking_table(results),
         "peer": peer_table(results),
     }
-    marked = re.compile(r"<!-- (\w+) -->.*?<!-- /\1 -->", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda match: f"<!-- {match[1]} -->\n{blocks[match[1]]}\n<!-- /{match[1]} -->", text))
+    fill_page(PAGE, blocks)
     draw_curves(results)

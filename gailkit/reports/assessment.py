@@ -67,20 +67,20 @@ class Assessment:
         """The numbers that every format shows."""
         best, start, distances = self.best, self.start, self.distances
         return {
-            "normalized_score": best and best.normalized_score,
-            "start_score": start and start.normalized_score,
-            "return_mean": best and best.return_mean,
-            "return_std": best and best.return_std,
-            "start_return": start and start.return_mean,
+            "normalized_score": best.normalized_score if best else None,
+            "start_score": start.normalized_score if start else None,
+            "return_mean": best.return_mean if best else None,
+            "return_std": best.return_std if best else None,
+            "start_return": start.return_mean if start else None,
             "expert_return": self.record.expert_return,
-            "random_return": best and best.random_return,
-            "length_mean": best and best.length_mean,
+            "random_return": best.random_return if best else None,
+            "length_mean": best.length_mean if best else None,
             "expert_length": float(np.mean(self.demo_lengths)) if self.demo_lengths else None,
             "distance": min(distances, default=None),
             "start_distance": distances[0] if distances else None,
             "env_steps": self.env_steps,
             "seconds": self.log[-1]["seconds"] if self.log else None,
-        }  # type: ignore[dict-item]
+        }
 
     @property
     def command(self) -> str:

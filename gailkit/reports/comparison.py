@@ -130,7 +130,7 @@ def _enough_to_tell_apart(identities: list[dict[str, Any]], names: list[str]) ->
 
 def _label(identity: dict[str, Any], names: list[str]) -> str:
     if not names:
-        names = list(_NAMED_FIRST[: 3 if identity["run.algo"] == "bc" else 4])
+        names = list(_NAMED_FIRST[1 : 3 if identity["run.algo"] == "bc" else 4])
     plain = _NAMED_FIRST[:4]
     parts = [
         str(identity[name] or "custom") if name in plain else f"{name} = {shown(identity[name])}" for name in names

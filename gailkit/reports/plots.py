@@ -40,7 +40,7 @@ _HEALTH = {
     "kl": ("KL divergence of an update", "It shrinks over the second half."),
     "step_fraction": ("Share of TRPO's full step", "0 is a rejected step."),
     "entropy": ("Policy entropy", "A sudden fall ends exploration."),
-    "critic_loss": ("Critic loss", "The share of the returns' variance that it leaves unexplained."),
+    "critic_loss": ("Critic loss", "Its squared error, in units of the returns' variance."),
 }
 Colored = list[tuple[Group, str]]
 
@@ -104,7 +104,7 @@ def entry_plot(entry: Entry, color: str) -> Plot:
         (entry.demos, {"fill": True, "color": _DEMOS, "alpha": 0.45}),
         (entry.policy, {"color": color}),
     ):
-        axes.stairs(np.histogram(values.clip(low, high), edges)[0] / len(values), edges, linewidth=1.5, **style)  # type: ignore[arg-type]
+        axes.stairs(np.histogram(values.clip(low, high), edges)[0] / len(values), edges, linewidth=1.5, **style)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     return Plot(entry.name, f"gap {entry.gap:.2f}", _image(axes))
@@ -118,10 +118,10 @@ def _curves(
     level: float | None = None,
 ) -> str | None:
     lines = [
-        (np.array(points, float), color)
+        (np.array(pairs, float), color)
         for group, color in groups
         for run in group.runs
-        if (points := [(metrics[axis], convert(run, metrics[metric])) for metrics in run.log if metric in metrics])
+        if (pairs := [(metrics[axis], convert(run, metrics[metric])) for metrics in run.log if metric in metrics])
     ]
     if not lines:
         return None

@@ -120,7 +120,7 @@ class CloningSettings(Section):
     """Adam's step size in the cloning start."""
     noise: Weight | None = None
     """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states.
-    Default: 0.25, or 0.05 for discrete actions, whose sharp boundaries it blurs."""
+    Default: 0.03 to 0.25, by how closely those lie together; 0.05 for discrete actions, whose boundaries it blurs."""
     weight: Weight = 0.5
     """The weight of the cloning term in the policy's loss."""
     half_life: Positive = 0.25

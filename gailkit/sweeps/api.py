@@ -1,14 +1,14 @@
 """`gailkit.sweep`."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
-from gailkit.files import check_parent, locked
+from gailkit.files import check_output, check_parent, locked
 from gailkit.interrupts import Interrupts
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.policies.cores import CORES
@@ -51,13 +51,16 @@ def sweep(
     planned = read_plan(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     failures = {}
-    for outcome in train_all(planned, folder, jobs=jobs, ray=ray, env=env, force=force):
-        for message in outcome.warnings:
-            warn(f"{outcome.run.name}: {message}")
-        if outcome.error is not None:
-            failures[outcome.run] = outcome.error
-        if callback is not None:
-            callback(outcome)
+    if not any(folder.glob("*/run.json")):  # Otherwise the report is that of this sweep's last call.
+        check_output(folder / "report.html", force)
+    with closing(train_all(planned, folder, jobs=jobs, ray=ray, env=env, force=force)) as outcomes:
+        for outcome in outcomes:
+            for message in outcome.warnings:
+                warn(f"{outcome.run.name}: {message}")
+            if outcome.error is not None:
+                failures[outcome.run] = outcome.error
+            if callback is not None:
+                callback(outcome)
     finished = [folder / run.name for run in planned if folder / run.name not in failures]
     page = report(finished, folder / "report.html", env=env, force=True) if finished else None
     return Sweep(finished, failures, page)
@@ -71,7 +74,7 @@ def train_all(
     ray: str | None = None,
     env: EnvLike | None = None,
     force: bool = False,
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     if jobs is not None and jobs < 1:
         raise GailkitError(f"--jobs is {jobs}. Give at least 1.")
     if RunFolder(out).has_begun:
@@ -85,9 +88,7 @@ def train_all(
         if ray is not None:
             pool = cluster = stack.enter_context(ray_pool(ray, modules))
             cores = max(1, cluster.cores)
-        # One worker, and not none, so that an environment that hangs is noticed.
-        runner = Runner(out, pool, env, workers=1, force=force)
-        outcomes = stack.enter_context(closing(runner.run(planned, jobs or cores)))
+        outcomes = stack.enter_context(closing(Runner(out, pool, env, force).run(planned, jobs or cores)))
         interrupts = stack.enter_context(Interrupts())
         with interrupts.allowed():
             yield from outcomes

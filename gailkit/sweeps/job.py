@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gailkit.errors import GailkitError, GailkitWarning
+from gailkit.optimizers import Optimizer, register_optimizer
+from gailkit.policies.cores import Core, register_core
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
 from gailkit.training.launch import Launch
@@ -48,7 +50,16 @@ def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str,
 class Job:
     """Trains in a temporary folder of its own, and hands over its files after each checkpoint."""
 
-    def __init__(self, request: Request, files: dict[str, bytes], on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        files: dict[str, bytes],
+        parts: tuple[type[Core], type[Optimizer]],
+        on_progress: Callable[[], None],
+    ) -> None:
+        # The sweep's process may have registered these from Python.
+        register_core(request.settings.policy.core, parts[0])
+        register_optimizer(request.settings.run.optimizer, parts[1])
         self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-")
         self._folder, self._request, self._on_progress = RunFolder(self._temporary.name), request, on_progress
         for name, content in files.items():

@@ -3,7 +3,7 @@
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,6 +13,8 @@ from typing import Literal
 from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
 from gailkit.files import atomic_path
+from gailkit.optimizers import OPTIMIZERS
+from gailkit.policies.cores import CORES
 from gailkit.processes.handles import Handle, HandleLost, Pool
 from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
@@ -37,14 +39,13 @@ class Outcome:
 class Runner:
     """A thread here looks after each run in progress, and mirrors its files into the run's folder."""
 
-    def __init__(self, out: Path, pool: Pool, env: EnvLike | None, workers: int, force: bool = False) -> None:
-        """`workers` is for the runs that do not set their own."""
-        self.out, self.pool, self.env, self.workers, self.force = out, pool, env, workers, force
+    def __init__(self, out: Path, pool: Pool, env: EnvLike | None, force: bool) -> None:
+        self.out, self.pool, self.env, self.force = out, pool, env, force
         self._handles: set[Handle] = set()
         self._stopping = False
         self._reading = threading.Lock()  # Reading demos changes the filters of `warnings`, which threads share.
 
-    def run(self, runs: list[PlannedRun], jobs: int) -> Iterator[Outcome]:
+    def run(self, runs: list[PlannedRun], jobs: int) -> Generator[Outcome, None, None]:
         """Outcomes, as they come."""
         waiting: queue.SimpleQueue[PlannedRun] = queue.SimpleQueue()
         outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
@@ -104,12 +105,14 @@ class Runner:
                 return read_resumed_request(folder, run.changes, None, self.env, whole=True)
             request = read_request(run.changes, None, self.env)
         if request.settings.rollout.workers is None:
-            return replace(request, settings=with_changes(request.settings, {"rollout.workers": self.workers}))
+            # The runs share the cores. One worker, and not none, so that an environment that hangs is noticed.
+            return replace(request, settings=with_changes(request.settings, {"rollout.workers": 1}))
         return request
 
     def _train(self, request: Request, folder: RunFolder) -> News:
         files = read_files(folder, {}) if folder.has_begun else {}
-        with closing(self.pool.open(partial(Job, request, files), "Its process", None)) as job:
+        parts = CORES[request.settings.policy.core], OPTIMIZERS[request.settings.run.optimizer]
+        with closing(self.pool.open(partial(Job, request, files, parts), "Its process", None)) as job:
             self._handles.add(job)
             try:
                 while True:

@@ -4,11 +4,15 @@ import time
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
+from scipy.spatial.distance import pdist
 
+from gailkit.demos.selection import DemoSteps
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.source import EnvSource
 from gailkit.errors import GailkitError
+from gailkit.maths.moments import center_and_scale
 from gailkit.policies.policy import Policy
 from gailkit.processes.machine import usable_cores
 from gailkit.rollout.stepping import calling
@@ -19,9 +23,12 @@ from gailkit.settings.toml import flattened, with_changes
 # when they take several times that.
 _SECONDS_WORTH_A_WORKER = 150e-6
 _LONGEST_WARMUP = 8
+_CLONING_NOISE = (0.03, 0.25)
 
 
-def with_defaults(settings: Settings, source: EnvSource, policy: Policy, env: gym.Env) -> Settings:
+def with_defaults(
+    settings: Settings, source: EnvSource, policy: Policy, env: gym.Env, demos: DemoSteps | None
+) -> Settings:
     run, envs = settings.run, settings.rollout.envs
     has_images, continuous = bool(policy.observations.images), isinstance(policy.actions, ContinuousActions)
     steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
@@ -34,7 +41,7 @@ def with_defaults(settings: Settings, source: EnvSource, policy: Policy, env: gy
         "rollout.steps": rollout_steps,
         "cloning.enabled": run.algo != "airl",
         "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 1.0,
-        "cloning.noise": 0.25 if continuous else 0.05,
+        "cloning.noise": cloning_noise(demos, policy) if continuous else 0.05,
         "critic.warmup": min(_LONGEST_WARMUP, steps // (10 * envs * rollout_steps)) if needs_warmup else 0,
         "discriminator.motion": bool(policy.state_size or settings.policy.keep_obs or settings.demos.state_only),
     }
@@ -46,6 +53,20 @@ def with_defaults(settings: Settings, source: EnvSource, policy: Policy, env: gy
         "rollout.workers": _choose_workers(settings, policy, env),
     }
     return with_changes(settings, {name: value for name, value in defaults.items() if given[name] is None} | settled)
+
+
+def cloning_noise(demos: DemoSteps | None, policy: Policy) -> float:
+    """The distance, per standardised entry, within which a tenth of all pairs of demonstrated steps lie.
+
+    An expert that holds a balance spends most of its time in one tiny region, where more noise would blur away the
+    very corrections that keep it there. Along a gait, steps are far apart, and the most noise serves best.
+    """
+    least, most = _CLONING_NOISE
+    if demos is None or demos.chosen.sum() < 2 or not policy.observations.continuous.any():
+        return most
+    points = demos.observations.vector[demos.chosen][:, policy.observations.continuous]
+    points = np.random.default_rng(0).permutation(points)[:500] / center_and_scale(points)[1]
+    return round(float(np.clip(np.quantile(pdist(points), 0.1) / np.sqrt(points.shape[1]), least, most)), 3)
 
 
 def choose_device(wish: str, has_images: bool) -> str:

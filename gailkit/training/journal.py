@@ -74,8 +74,8 @@ class Journal:
             restore(trainer, content["trainer"])
             self._started -= content["seconds"]
             logged = content["iteration"] + (content["trainer"]["unlogged"] is None)
-            torch.set_rng_state(random := content["random"])
-        torch.set_rng_state(random)
+            random = torch.Generator().set_state(content["random"])
+        torch.set_rng_state(random.get_state())
         self.folder.metrics.rewind(logged)
 
     def close(self) -> None:

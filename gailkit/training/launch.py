@@ -60,7 +60,9 @@ class Launch:
             if not self.resumes and not folder.has_begun:
                 folder.check_free(self.force)  # Before the lock file appears in a folder that is not ours.
             stack.enter_context(folder.held())
-            saved = read_saved_state(folder, task) if self.resumes else folder.check_free(self.force)
+            if not self.resumes:
+                folder.check_free(self.force)
+            saved = read_saved_state(folder, task) if self.resumes else None
             collector = self._open_collector(stack)
             stack.enter_context(torch_threads(task.settings.run.threads or 1))
             stack.enter_context(torch.random.fork_rng(devices=[]))

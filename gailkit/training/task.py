@@ -57,7 +57,7 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
         steps = _select(episodes, policy, settings) if episodes else None
         if request.start is None:
             _scale(policy, steps or _select(random_episodes(env, settings.run.seed), policy, Settings()))
-        settings = with_defaults(settings, source, policy, env)
+        settings = with_defaults(settings, source, policy, env, steps)
         check_memory(settings, env, workers_are_local)
     endings = settle_endings(episodes, limit, settings.demos.unknown_ends) if episodes else None
     summary = _summary(episodes, steps, policy) if steps else None
@@ -141,7 +141,7 @@ def _record(request: Request, episodes: list[Episode]) -> RunRecord:
     source, origin = request.source, request.start_record
     expert_return = origin.expert_return if origin and origin.env_id == source.id else None
     if episodes:
-        mean = float(np.mean([math.nan if each.rewards is None else each.total_reward for each in episodes]))
+        mean = float(np.array([each.total_reward for each in episodes], float).mean())  # None becomes NaN.
         expert_return = mean if math.isfinite(mean) else None
     libraries = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
     return RunRecord(
