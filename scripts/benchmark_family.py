@@ -95,7 +95,7 @@ def main(demos: Path, out: Path, jobs: int | None) -> None:
     for seed, run in train(AIRL, each_seed(PENDULUM, run_algo="airl")).items():
         train(
             FRESH,
-            {seed: {"run.algo": "rl"}},
+            {seed: {"run.algo": "rl", "run.steps": 400_000}},
             run,
             env=lambda run=run: gailkit.LearnedReward(gym.make("Pendulum-v1"), run),
         )

@@ -17,6 +17,7 @@ from gymnasium import spaces
 from gailkit.demos import hdf5, layout
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.formats.minari import DATA_FILE, METADATA_FILE, PLACEHOLDER_MARK
+from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator
 from gailkit.envs.nested import Nested
 from gailkit.envs.source import EnvLike, EnvSource
@@ -38,7 +39,7 @@ def export_demos(
         header = layout.read_header(file, path)
         header = _with_spaces(header, next(layout.read_episodes(file, path))[1], env, path)
     episodes = steps = 0
-    with atomic_path(folder / DATA_FILE) as temporary, h5py.File(temporary, "w") as file:
+    with atomic_path(folder / DATA_FILE) as temporary, write_hdf5(temporary) as file:
         for episode in _complete_episodes(path, header):
             _write(file, episodes, episode)
             episodes, steps = episodes + 1, steps + episode.steps

@@ -15,6 +15,7 @@ import h5py
 from gailkit.demos import layout
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.hdf5 import open_hdf5
+from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator, describe_shapes, same_shapes
 from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
@@ -98,7 +99,7 @@ class Writer:
 @contextmanager
 def writing(path: Path) -> Iterator[Writer]:
     """The file appears, whole, when the block ends without an error."""
-    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+    with atomic_path(path) as temporary, write_hdf5(temporary) as file:
         yield (writer := Writer(file))
         if not writer.count:
             raise GailkitError(f"There are no episodes to write to {path}. Give at least one.")
@@ -113,7 +114,7 @@ def append_episodes(episodes: Iterable[Episode], header: Demos, path: Path) -> N
         start = layout.episode_number(layout.episode_names(file, path)[-1]) + 1
     with atomic_path(path) as temporary:
         shutil.copyfile(path, temporary)
-        with h5py.File(temporary, "r+") as file:
+        with write_hdf5(temporary, exists=True) as file:
             layout.write_header(file, header)
             for index, episode in enumerate(episodes, start):
                 validator.check(episode, f"{path}: episode_{index}")

@@ -1,6 +1,7 @@
 """Checkpoint files: tensors and plain values, with a format version. Loading one executes nothing."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     """The new file is whole on the disk before the old one steps aside, to be kept as the previous one."""
     with atomic_path(path, keep_as=previous_path(path)) as temporary, temporary.open("wb") as file:
         try:
-            torch.save({"format_version": FORMAT_VERSION, **content}, file)
+            torch.save({"format_version": FORMAT_VERSION, "checksum": _checksum(content), **content}, file)
         except RuntimeError as error:  # torch meets a full disk twice, and raises this the second time.
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
@@ -60,21 +61,38 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def _read_file(path: Path) -> Checkpoint:
     with unpacking(Checkpoint(path, {})), path.open("rb") as file:
-        # torch.load skips the archive's checksums, so a flipped bit would become a wrong weight.
+        # torch.load skips the archive's checksums, and a flipped bit in a size could take all memory.
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
             if sum(member.file_size for member in members) > path.stat().st_size:
                 raise ValueError("it declares more data than it holds")
-            if any(member.external_attr & 0x10 for member in members):  # torch would leave such a tensor unfilled.
-                raise ValueError("a part is marked as a folder")
             if archive.testzip() is not None:
                 raise ValueError("a checksum does not match")
         file.seek(0)
         content = torch.load(file, map_location="cpu", weights_only=True)
-        version = int(content["format_version"])
-    if version > FORMAT_VERSION:
-        raise GailkitError(f"{path} has format version {version}, from a newer gailkit. Upgrade gailkit.")
+        if (version := int(content.pop("format_version"))) > FORMAT_VERSION:
+            raise GailkitError(f"{path} has format version {version}, from a newer gailkit. Upgrade gailkit.")
+        # The archive's checksums do not cover its directory, which says where each tensor's bytes are.
+        if content.pop("checksum") != _checksum(content):
+            raise ValueError("its content's checksum does not match")
     return Checkpoint(path, content)
+
+
+def _checksum(value: Any, running: int = 0) -> int:
+    """CRC-32 over every key, value and tensor, in order."""
+    if isinstance(value, torch.Tensor):
+        running = zlib.crc32(f"{value.dtype}{list(value.shape)}".encode(), running)
+        return (
+            zlib.crc32(value.contiguous().reshape(-1).view(torch.uint8).numpy().data, running)
+            if value.numel()
+            else running
+        )
+    if isinstance(value, dict | list | tuple):
+        running = zlib.crc32(f"[{len(value)}]".encode(), running)
+        for member in value.items() if isinstance(value, dict) else value:
+            running = _checksum(member, running)
+        return running
+    return zlib.crc32(repr(value).encode(), running)
 
 
 @contextmanager

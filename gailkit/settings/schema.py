@@ -155,8 +155,8 @@ class CriticSettings(Section):
     learning_rate: Positive = 1e-3
     """Adam's step size."""
     warmup: CountOrZero | None = None
-    """Iterations in which the critic learns before the policy does. Default: with `rl` or `init_from`, a tenth of the
-    run up to 8; else 0."""
+    """Iterations in which the critic learns before the policy does. Default: with `init_from`, or `rl` after cloning,
+    a tenth of the run up to 8; else 0."""
     epochs: Count = 4
     """Passes over a rollout."""
     batch_size: Count = 512

@@ -33,7 +33,7 @@ def with_defaults(
     has_images, continuous = bool(policy.observations.images), isinstance(policy.actions, ContinuousActions)
     steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
     rollout_steps = settings.rollout.steps or min(128, max(16, steps // (24 * envs) // 16 * 16))
-    needs_warmup = run.init_from is not None or run.algo == "rl"
+    needs_warmup = run.init_from is not None or (run.algo == "rl" and demos is not None)
     defaults: dict[str, Any] = {
         "run.steps": steps,
         "run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1,
