@@ -1,6 +1,7 @@
 """Tiny environments, their experts, and short runs in them."""
 
 import copy
+import json
 import os
 import signal
 import time
@@ -195,3 +196,34 @@ class SeekInPixels(Seek):
     def expert(observation):
         me, goal = (np.argwhere(observation[::3, ::3, channel])[0] for channel in (0, 1))
         return Seek.expert({"me": me, "goal": {"place": goal}})
+
+
+class Stop(Exception):
+    pass
+
+
+def stop_after(iteration):
+    """A callback."""
+
+    def callback(metrics):
+        if metrics["iteration"] == iteration:
+            raise Stop
+
+    return callback
+
+
+def log_without_times(run):
+    lines = map(json.loads, (Path(run) / "metrics.jsonl").read_text().splitlines())
+    return [{name: value for name, value in line.items() if "seconds" not in name} for line in lines]
+
+
+def outcome(run):
+    """All that two equal runs share."""
+    return weights(run), weights(run, "best"), log_without_times(run)
+
+
+def write_sweep(path, text):
+    """A sweep of runs like `tiny_run`'s."""
+    settings = TINY | {"run.steps": 96, "demos.files": [str(CARTPOLE_DEMOS)]}
+    Path(path).write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items()) + text)
+    return path

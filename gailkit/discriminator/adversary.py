@@ -1,5 +1,6 @@
 """What GAIL and AIRL share: fitting a discriminator to the expert's transitions and the policy's recent ones."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ class Adversary:
         self.discriminator = self.make_discriminator()
         self.discriminator.fit(self.expert)
         self.adam = Adam(self.discriminator.to(policy.device), "discriminator")
-        self.replay = Replay(self.settings.replay * settings.rollout.size, self.expert)
+        # The first rollout is added twice, so no run fills more than twice its steps.
+        most = 2 * settings.total_steps if settings.run.steps else math.inf
+        self.replay = Replay(int(min(self.settings.replay * settings.rollout.size, most)), self.expert)
         self.terminations = TerminationRate(self.settings.replay)
 
     def make_discriminator(self) -> Discriminator:

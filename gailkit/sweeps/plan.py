@@ -43,6 +43,8 @@ def plan_runs(content: dict[str, Any]) -> list[PlannedRun]:
         hint = suggest(key, [*own, *Settings.model_fields, *all_fields()])
         raise GailkitError(f"A sweep has no key '{key}'. {hint}")
     shared = flatten_tables({key: value for key, value in content.items() if key not in own})
+    if any(isinstance(table, dict) and "seeds" in table for table in content.values()):
+        raise GailkitError("seeds stands inside a section. Move it above the first [section].")
     grid, cases = _grid(content.get("grid", {})), _cases(content.get("cases", [{}]))
     seeds = _seeds(content, grid, shared)
     count = len(cases) * len(seeds)

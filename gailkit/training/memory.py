@@ -35,7 +35,7 @@ def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, 
     algo, steps = settings.run.algo, min(rollout.envs * (rollout.steps or 1), settings.run.steps or math.inf)
     learns, has_discriminator = algo != "bc", algo in ("gail", "airl")
     activations = _FLOAT * (pixels + 6 * policy.width + 12 * memory + 2 * critic.width)
-    replayed = min(judge.replay * steps, settings.run.steps or math.inf)
+    replayed = min(judge.replay * steps, settings.run.steps or steps)
 
     def network(width: int, more_inputs: int = 0) -> float:
         return _FLOAT * _WEIGHT_COPIES * width * (width + layout.vector_size + more_inputs)

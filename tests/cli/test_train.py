@@ -109,3 +109,24 @@ def test_json_stands_alone_though_the_users_environment_prints():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(result.stdout)["episodes"] == 2
     assert "from C" in result.stderr
+
+
+def test_min_score_sets_the_exit_status_and_leaves_the_json_alone():
+    run("train", *QUICK, "--out", "run")
+    low, high = (run("evaluate", "run", "--episodes=2", "--json", "--min-score", score) for score in (-1, 2))
+    assert (low.exit_code, high.exit_code) == (0, 3)
+    assert json.loads(high.stdout) == json.loads(low.stdout)
+    assert "below --min-score 2" in high.stderr
+
+
+def test_resume_takes_the_first_command_again_and_says_when_there_is_nothing_to_do():
+    run("train", *QUICK, "--out", "run")
+    assert "run is finished" in run("train", *QUICK, "--out", "run", "--resume", "run").stdout
+    assert run("train", "--resume", "run", "--steps", 128).stdout.startswith("Wrote run")
+
+
+def test_fine_tuning_needs_only_the_run():
+    run("train", *QUICK, "--policy", "gru", "--out", "run")
+    shutil.rmtree("demos")
+    result = run("train", *QUICK, "--algo", "rl", "--init-from", "run")
+    assert result.stdout.startswith("Wrote runs/CartPole-v1-gru-rl-1")

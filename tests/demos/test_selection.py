@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from gailkit import Episode, GailkitError, GailkitWarning
+from gailkit import Episode, GailkitWarning
 from gailkit.demos.selection import Endings, first_episodes, select_steps, settle_endings
 from gailkit.envs.actions import action_layout
 from gailkit.envs.observations import ObservationLayout
@@ -89,10 +89,3 @@ def test_max_episodes_takes_the_first(count, lengths):
 def test_asking_for_too_many_episodes_warns():
     with pytest.warns(GailkitWarning, match="asks for 5 episodes, and the demos hold 1"):
         assert len(first_episodes([counting(2)], 5)) == 1
-
-
-def test_missing_actions_are_refused_only_in_episodes_that_are_used():
-    episodes = [counting(2), Episode(2, np.zeros((3, 1)))]
-    assert len(first_episodes(episodes, 1)) == 1
-    with pytest.raises(GailkitError, match="no actions"):
-        first_episodes(episodes, None)

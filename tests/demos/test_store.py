@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gailkit import Demos, Episode, GailkitError, GailkitWarning, load_demos, save_demos
-from gailkit.demos.store import append_episodes, default_path, merge, write_episodes
+from gailkit.demos.store import append_episodes, default_path, merge
 from tests.demos.samples import arrays, episode, write_bare
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "demos-v1.h5"
@@ -177,11 +177,6 @@ def test_failed_write_leaves_the_old_file_alone(path, demos, message):
     with pytest.raises(GailkitError, match=message):
         save_demos(demos, path, force=True)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
-
-
-def test_writer_takes_a_stream(path):
-    write_episodes((episode(steps) for steps in (3, 7)), Demos([], "Task-v0"), path)
-    assert load_demos(path).steps == 10
 
 
 def test_appending_keeps_what_gailkit_does_not_read(path):

@@ -8,7 +8,7 @@ def numbered(start, stop):
     """Transition n holds n in its first field, n + 1 in its second, and so on."""
     rows = np.arange(start, stop, dtype=np.float32)[:, None]
     pixels = rows.astype(np.uint8)
-    return Transitions(Observations(rows, pixels + 1), rows + 2, Observations(rows + 3, pixels + 4))
+    return Transitions(Observations(rows, pixels + 1), rows + 2, Observations(rows + 3, pixels + 4), rows + 5)
 
 
 def held(replay):

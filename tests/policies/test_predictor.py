@@ -88,14 +88,14 @@ def test_tuple_observations_work_alone_and_batched():
     [
         (VECTOR, np.zeros(4), r"shape \(4,\)"),
         (VECTOR, np.zeros((2, 2, 3)), r"shape \(2, 2, 3\)"),
-        (VECTOR, (np.zeros(3), {}), "cannot read"),
+        (VECTOR, (np.zeros(3), {}), "no readable"),
         (VECTOR, [0, np.nan, 0], "NaN"),
         (VECTOR, ["a", "b", "c"], "other than numbers"),
         (VECTOR, np.zeros((0, 3)), "empty"),
         (spaces.Discrete(3), None, "other than numbers"),
         (spaces.Discrete(3), 1.7, "fractions"),
         (spaces.Discrete(3), 3, "outside its space"),
-        (spaces.Dict(a=VECTOR, b=VECTOR), {"a": ROWS}, "cannot read 'b'"),
+        (spaces.Dict(a=VECTOR, b=VECTOR), {"a": ROWS}, "no readable 'b'"),
         (spaces.Dict(a=VECTOR, b=VECTOR), {"a": ROWS, "b": ROWS[0]}, "different batch sizes"),
     ],
 )

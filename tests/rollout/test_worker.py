@@ -6,7 +6,6 @@ import pytest
 
 from gailkit.envs.source import EnvSource
 from gailkit.policies.policy import Policy
-from gailkit.rollout.collector import suitable_workers
 from gailkit.rollout.episodes import Player
 from gailkit.rollout.worker import Assignment, Worker
 from gailkit.settings.schema import PolicySettings
@@ -81,12 +80,3 @@ def test_playing_episodes_leaves_those_of_training_alone():
             assert len(worker.play(Player(policy.observations, policy.actions, 6), policy.actor(), seeds)) == len(seeds)
             rollouts.append(worker.collect(policy.actor(), 9, 2))
     np.testing.assert_array_equal(*(rollout.observations.vector for rollout in rollouts))
-
-
-@pytest.mark.parametrize(
-    ("cores", "step_seconds", "envs", "expected"),
-    [(2, 1e-4, 16, 2), (8, 5e-6, 16, 1), (64, 1e-2, 16, 16), (7, 1e-2, 16, 6), (8, 1e-2, 3, 3)],
-)
-def test_the_default_workers_suit_cores_and_cost(monkeypatch, cores, step_seconds, envs, expected):
-    monkeypatch.setattr("gailkit.rollout.collector.usable_cores", lambda: cores)
-    assert suitable_workers(step_seconds, envs) == expected

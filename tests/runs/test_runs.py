@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,12 @@ import pytest
 import torch
 
 import gailkit
+from gailkit.runs.folder import RunFolder
 from gailkit.settings.toml import read_changes
-from tests.toy_envs import tiny_run
+from tests.toy_envs import tiny_run, weights
 
 RUN_V1 = Path(__file__).parents[1] / "data" / "run-v1"
+REWARD_V1 = -0.875024
 
 
 @pytest.fixture
@@ -27,7 +30,36 @@ def test_a_version_1_run_opens_whole():
             predicted, state = policy.predict(np.array([1.0, 0.0, step]), state, deterministic=True)
             assert predicted[0] == pytest.approx(action, abs=1e-5)
     assert read_changes(RUN_V1 / "config.toml")["policy.core"] == "gru"
-    assert gailkit.evaluate(RUN_V1, episodes=1).normalized_score < 0.5
+    assert gailkit.evaluate(RUN_V1, episodes=1).length_mean == 20
+
+
+def test_a_version_1_run_resumes_and_gives_its_reward_and_report(run):
+    assert gailkit.load_reward(run)([1.0, 0.0, 0.0], [0.5], [1.0, 0.0, 0.1]) == pytest.approx(REWARD_V1, abs=1e-5)
+    before = (run / "metrics.jsonl").read_text()
+    with warnings.catch_warnings(action="ignore"):  # Another processor may round a replayed step differently.
+        gailkit.train(RUN_V1.with_name("run-v1-demos.h5"), resume=run, steps=160)
+    after = (run / "metrics.jsonl").read_text()
+    assert after.startswith(before)
+    assert json.loads(after.splitlines()[-1])["iteration"] == 5
+    assert "the cloning start had" in gailkit.report(run, run / "report.md", episodes=1).read_text()
+
+
+def test_a_damaged_checkpoint_falls_back_on_the_one_before(tmp_path):
+    run = tiny_run(tmp_path, settings={"selection.checks": 3})
+    before = weights(run, "last.previous")
+    (run / "checkpoints" / "last.pt").write_bytes(b"")
+    with pytest.warns(gailkit.GailkitWarning, match="last.pt is damaged, so the one before it is used"):
+        policy = RunFolder(run).read_policy("last")
+    assert {name: value.tolist() for name, value in policy.state_dict().items()} == before
+
+
+def test_a_wrong_value_in_a_sound_archive_is_noticed(run):
+    path = run / "checkpoints" / "best.pt"
+    content = torch.load(path, weights_only=True)
+    content["policy"]["weights"]["head.offset"][0] += 1
+    torch.save(content, path)
+    with pytest.raises(gailkit.GailkitError, match="checksum"):
+        gailkit.load_policy(run)
 
 
 def test_a_moved_run_needs_neither_its_demos_nor_its_old_place(tmp_path):
@@ -87,3 +119,6 @@ def test_a_run_never_causes_an_import(run, monkeypatch):
     (run / "run.json").write_text(json.dumps(record | {"env_id": "planted:Planted-v0"}))
     with pytest.raises(gailkit.GailkitError, match="pass --env planted:Planted-v0"):
         gailkit.evaluate(run)
+    (run / "run.json").write_text(json.dumps(record | {"env_module": "planted"}))
+    with pytest.raises(gailkit.GailkitError, match="Pass --env planted:Pendulum-v1"):
+        gailkit.train(resume=run)

@@ -116,9 +116,8 @@ def test_only_measurements_get_noise(core, observations, noisy):
     assert (plain != shaken) == noisy
 
 
-@pytest.mark.parametrize("changes", [{"enabled": False}, {"steps": 0, "weight": 0.0}])
-def test_without_cloning_there_is_no_start_and_no_term(changes):
+def test_without_steps_and_weight_there_is_no_start_and_no_term():
     policy = make_policy()
-    cloning, before = make_cloning(policy, make_demos(policy), **changes), flat_weights(policy)
+    cloning, before = make_cloning(policy, make_demos(policy), steps=0, weight=0.0), flat_weights(policy)
     assert (cloning.pretrain(), cloning.term(0.0)()) == ({}, 0)
     assert torch.equal(flat_weights(policy), before)

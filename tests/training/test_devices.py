@@ -16,10 +16,10 @@ from gailkit.optimizers.batch import Batch
 from gailkit.optimizers.fisher import FastFisher, GeneralFisher
 from gailkit.policies.cores import CORES
 from gailkit.policies.policy import Policy
-from gailkit.training import task
-from gailkit.training.task import choose_device
+from gailkit.training import defaults
+from gailkit.training.defaults import choose_device
 from tests.synthetic import ALL_CORES, CAMERA, flat_weights, make_policy, make_rollout, make_settings
-from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 
 aten = torch.ops.aten
 META, CPU = torch.device("meta"), torch.device("cpu")
@@ -87,7 +87,7 @@ def placed(monkeypatch):
             return choose_device(*arguments)
 
     monkeypatch.setattr(Policy, "to", to)
-    monkeypatch.setattr(task, "choose_device", choose_with_a_gpu)
+    monkeypatch.setattr(defaults, "choose_device", choose_with_a_gpu)
     return policies
 
 
@@ -96,18 +96,8 @@ def few_points(monkeypatch):
     monkeypatch.setattr("gailkit.evaluation.distance.POINTS", 16)
 
 
-class Camera(gym.Env):
-    observation_space, action_space = CAMERA, gym.spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.observation_space.seed(seed)
-        self.steps = 0
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        self.steps += 1
-        return self.observation_space.sample(), 0.0, self.steps == 5, False, {}
+def camera():
+    return AnySpaces(CAMERA, gym.spaces.Discrete(2))
 
 
 def brief_run(out, device, demos=CARTPOLE_DEMOS, settings=None, **arguments):
@@ -168,10 +158,18 @@ def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, plac
     assert_usable_on_a_cpu(run)
 
 
+@pytest.mark.parametrize("algo", ["airl", "rl"])
+def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, placed, algo):
+    run = pretend_run(tmp_path, "cuda", PENDULUM_DEMOS, {"demos.max_episodes": 1}, policy="gru", algo=algo)
+    with PretendGPU():
+        gailkit.train(resume=run, steps=24)
+    assert_usable_on_a_cpu(gailkit.train(resume=run, steps=32, settings={"run.device": "cpu"}))
+
+
 def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed):
-    demos = gailkit.collect_demos(Camera, lambda observation: int(observation["mode"]), episodes=2)
-    assert_usable_on_a_cpu(pretend_run(tmp_path / "auto", "auto", demos, {"run.threads": 1}, env=Camera))
-    brief_run(tmp_path / "cpu", "cpu", demos, {"run.threads": 1}, env=Camera)
+    demos = gailkit.collect_demos(camera, lambda observation: int(observation["mode"]), episodes=2)
+    assert_usable_on_a_cpu(pretend_run(tmp_path / "auto", "auto", demos, {"run.threads": 1}, env=camera))
+    brief_run(tmp_path / "cpu", "cpu", demos, {"run.threads": 1}, env=camera)
     assert [policy.device for policy in placed] == [META, CPU]
 
 

@@ -1,0 +1,83 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+from torch.testing import assert_close
+
+import gailkit
+from gailkit.discriminator.airl import AIRLReward, log_likelihood, states_along
+from gailkit.optimizers.batch import Batch
+from gailkit.policies.distributions import Gaussian
+from tests.synthetic import make_demos, make_policy, make_rollout, make_settings
+from tests.toy_envs import PENDULUM_DEMOS, tiny_run
+
+
+def make_reward(policy, expert_rate=0.0):
+    settings = make_settings(discriminator={"width": 8, "updates": 1}, rollout={"envs": 3, "steps": 12})
+    return AIRLReward(policy, make_demos(policy), expert_rate, settings, np.random.default_rng(0))
+
+
+def test_a_clipped_action_has_the_mass_beyond_its_bound():
+    distribution = Gaussian(torch.tensor([[0.5, np.log(2)]] * 3))
+    found = distribution.clipped_log_prob(torch.tensor([[-1.0], [0.2], [1.0]]), torch.tensor(-1), torch.tensor(1))
+    assert found.tolist() == pytest.approx([norm.logcdf(-1, 0.5, 2), norm.logpdf(0.2, 0.5, 2), norm.logsf(1, 0.5, 2)])
+
+
+@pytest.mark.parametrize("core", ["mlp", "gru"])
+def test_the_likelihood_of_a_stored_step_is_that_of_the_unrolled_policy(core):
+    policy = make_policy(core, "multi")
+    rollout = make_rollout(policy)
+    transitions = make_reward(policy).transitions(rollout).map(policy.tensor)
+    expected = Batch.from_rollout(rollout, np.zeros((12, 3)), policy).old_log_probs
+    assert_close(log_likelihood(policy, transitions), expected.ravel())
+
+
+def test_the_experts_states_are_those_of_stepping_through_each_episode():
+    policy = make_policy("gru")
+    demos, actor, expected = make_demos(policy, [3, 1, 5]), policy.actor(), []
+    for row in range(len(demos)):
+        if demos.first[row]:
+            state = np.zeros((1, policy.state_size), np.float32)
+        expected.append(state[0])
+        _, state = actor(demos.observations[row : row + 1], state)
+    np.testing.assert_allclose(states_along(policy, demos), expected, atol=1e-6)
+
+
+def test_the_reward_is_shaped_f_less_the_log_likelihood():
+    policy = make_policy(actions="discrete")
+    reward, rollout = make_reward(policy), make_rollout(policy)
+    steps, network = reward.transitions(rollout).map(policy.tensor), reward.discriminator
+    now, following = network.encoder(steps.observations), network.encoder(steps.next_observations)
+    g, h = network.network.reward, network.network.potential
+    f = g(torch.cat([now, steps.actions], 1)) + 0.99 * h(following) - h(now)
+    rewards, ending = reward.score(rollout)
+    assert_close(torch.from_numpy(rewards).ravel(), f - log_likelihood(policy, steps))
+    assert ending <= rewards.min()
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])
+def test_the_wrapper_pays_what_the_function_gives_for_a_step_or_a_batch(tmp_path, env_id):
+    run = tiny_run(tmp_path, PENDULUM_DEMOS.with_stem(env_id), algo="airl")
+    env, reward, steps = (
+        gailkit.LearnedReward(gym.make(env_id, max_episode_steps=50), run),
+        gailkit.load_reward(run),
+        [],
+    )
+    env.action_space.seed(0)
+    (seen, _), terminated, truncated = env.reset(seed=0), False, False
+    while not (terminated or truncated):
+        following, paid, terminated, truncated, info = env.step(action := env.action_space.sample())
+        assert paid == reward(seen, action, following, terminated) != info["env_reward"]
+        steps.append((seen, action, following, terminated, paid))
+        seen = following
+    *batch, paid = map(np.array, zip(*steps, strict=True))
+    np.testing.assert_allclose(reward(*batch), paid, atol=1e-4)
+    assert terminated == (env_id == "CartPole-v1")
+
+
+def test_only_airl_leaves_a_reward_and_only_for_its_own_spaces(tmp_path):
+    with pytest.raises(gailkit.GailkitError, match="--algo airl"):
+        gailkit.load_reward(tiny_run(tmp_path / "gail"))
+    with pytest.raises(gailkit.GailkitError, match=r"The run has observations Box\(4,\)"):
+        gailkit.LearnedReward(gym.make("Pendulum-v1"), tiny_run(tmp_path / "airl", algo="airl"))

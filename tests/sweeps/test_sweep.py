@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import gailkit
+from gailkit.cli.main import main
+from tests.toy_envs import Stop, outcome, stop_after, tiny_run, write_sweep
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_sweep_skips_the_finished_resumes_the_broken_and_outlives_a_failure():
+    write_sweep("mine.toml", "seeds = [1, 2]\ngrid.demos.max_episodes = [2]\ncases = [{}, {policy.keep_obs = '9'}]")
+    two, folder = {"demos.max_episodes": 2}, Path("runs/mine")
+    finished = tiny_run(folder / "demos.max_episodes=2_seed1", seed=1, settings=two)
+    with pytest.raises(Stop):
+        tiny_run(folder / "demos.max_episodes=2_seed2", seed=2, settings=two, callback=stop_after(1))
+    before = (finished / "metrics.jsonl").read_bytes()
+    result = CliRunner().invoke(main, ["sweep", "mine.toml"])
+    assert result.exit_code == 1
+    assert [result.stderr.count(f"] {word} ") for word in ("skipped", "resumed", "failed")] == [1, 1, 2]
+    assert "--keep-obs 9 does not fit" in result.stderr
+    assert (finished / "metrics.jsonl").read_bytes() == before
+    assert outcome(folder / "demos.max_episodes=2_seed2") == outcome(tiny_run("alone", seed=2, settings=two))
+    assert "2 runs." in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("old", "new"), [({}, "trpo.damping = 0.5"), ({"trpo.damping": 0.5}, "")])
+def test_a_run_with_other_settings_is_never_taken_for_the_one_asked_for(old, new):
+    run = tiny_run("out/seed0", settings=old)
+    result = gailkit.sweep(write_sweep("mine.toml", new), "out")
+    assert "has trpo.damping = " in result.failures[run]
+    assert (result.runs, result.report) == ([], None)
+
+
+def test_a_mistyped_policy_is_refused_before_any_work():
+    with pytest.raises(gailkit.GailkitError, match="Did you mean 'gru'"):
+        gailkit.sweep(write_sweep("mine.toml", "grid.policy.core = ['mlp', 'gur']"))
+    assert not Path("runs").exists()

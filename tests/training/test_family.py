@@ -1,0 +1,107 @@
+"""--state-only, --algo airl, --algo rl and --init-from."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3.common.evaluation import evaluate_policy
+
+import gailkit
+from gailkit import GailkitError
+from gailkit.optimizers import OPTIMIZERS
+from gailkit.policies.cores import CORES
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, corridor, log_without_times, tiny_run, walk_right, weights
+
+pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
+SMALL = {
+    "rollout.workers": 0,
+    "rollout.steps": 32,
+    "selection.checks": 2,
+    "discriminator.width": 32,
+    "critic.width": 32,
+}
+
+
+def without_actions(path):
+    demos = gailkit.load_demos(path)
+    return replace(demos, episodes=[replace(each, actions=None) for each in demos.episodes])
+
+
+@pytest.mark.parametrize("member", [{"demos.state_only": True}, {"run.algo": "airl"}, {"run.algo": "rl"}], ids=str)
+@pytest.mark.parametrize("optimizer", OPTIMIZERS.names())
+@pytest.mark.parametrize("policy", CORES.names())
+def test_each_member_trains_every_policy_with_every_optimizer(tmp_path, policy, optimizer, member):
+    demos = PENDULUM_DEMOS if len(policy + optimizer) % 2 else CARTPOLE_DEMOS
+    settings = member | {"demos.max_episodes": 1, "selection.episodes": 1}
+    run = tiny_run(tmp_path, demos, settings, policy=policy, optimizer=optimizer, steps=64)
+    assert weights(run) != weights(run, "start")
+    assert None not in [value for line in log_without_times(run) for value in line.values()]
+
+
+def test_state_only_sees_no_action_and_switches_itself_on(tmp_path):
+    hidden = tiny_run(tmp_path / "hidden", PENDULUM_DEMOS, {"demos.state_only": True})
+    with pytest.warns(gailkit.GailkitWarning, match="has no actions, so training matches states alone"):
+        absent = tiny_run(tmp_path / "absent", without_actions(PENDULUM_DEMOS))
+    assert (weights(hidden), weights(hidden, "best")) == (weights(absent), weights(absent, "best"))
+
+
+@pytest.mark.parametrize("algo", ["bc", "airl"])
+def test_what_needs_actions_says_so(tmp_path, algo):
+    with pytest.raises(GailkitError, match=f"--algo {algo} needs the demonstrated actions"):
+        tiny_run(tmp_path, without_actions(CARTPOLE_DEMOS), algo=algo)
+
+
+@pytest.mark.parametrize("member", [{"demos.state_only": True}, {"run.algo": "airl"}], ids=str)
+def test_they_learn_to_leave_the_corridor_as_the_expert_does(tmp_path, member):
+    demos = gailkit.collect_demos(corridor, walk_right, episodes=10)
+    run = gailkit.train(demos, env=corridor, steps=16_000, out=tmp_path, settings=SMALL | member)
+    assert gailkit.evaluate(run, env=corridor).length_mean == pytest.approx(demos.steps / 10, rel=0.3)
+
+
+def test_airl_does_not_learn_to_fall_where_the_expert_never_does(tmp_path):
+    run = gailkit.train(CARTPOLE_DEMOS, algo="airl", steps=30_000, out=tmp_path, settings=SMALL)
+    assert gailkit.evaluate(run, episodes=5).return_mean > 200
+
+
+def test_airl_ignores_the_environments_reward(tmp_path):
+    def negated():
+        return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: -reward)
+
+    runs = tiny_run(tmp_path / "true", algo="airl"), tiny_run(tmp_path / "negated", algo="airl", env=negated)
+    assert (weights(runs[0]), weights(runs[0], "best")) == (weights(runs[1]), weights(runs[1], "best"))
+
+
+def test_fine_tuning_starts_from_the_run_waits_for_its_critic_and_passes_the_demonstrator(tmp_path):
+    slow = gailkit.collect_demos(corridor, lambda seen: np.float32([0.3]), episodes=10)
+    quick = SMALL | {"cloning.steps": 100, "policy.core": "gru", "policy.memory": 4}
+    cloned = gailkit.train(slow, env=corridor, algo="bc", out=tmp_path / "cloned", settings=quick)
+    tuned = gailkit.train(
+        env=corridor, algo="rl", init_from=cloned, steps=21_000, out=tmp_path / "tuned", settings=SMALL
+    )
+    assert weights(tuned, "start") == weights(cloned, "best")
+    assert ["kl" in line for line in log_without_times(tuned)[:4]] == [False, False, False, True]
+    assert gailkit.evaluate(tuned, env=corridor).length_mean < 0.6 * slow.steps / 10
+    assert gailkit.evaluate(tuned, env=corridor).expert_return == pytest.approx(slow.returns.mean())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"policy": "gru"}, "has policy.core = mlp, and its weights do not fit gru"),
+        ({"demos": PENDULUM_DEMOS}, r"The run has observations Box\(4,\), and Pendulum-v1 has Box\(3,\)"),
+    ],
+)
+def test_a_start_that_does_not_fit_is_refused(tmp_path, arguments, message):
+    origin = tiny_run(tmp_path / "origin", algo="bc")
+    with pytest.raises(GailkitError, match=message):
+        tiny_run(tmp_path / "run", init_from=origin, **arguments)
+    with pytest.raises(GailkitError, match="Choose another --out"):
+        tiny_run(origin, init_from=origin, force=True)
+
+
+@pytest.mark.parametrize("policy", CORES.names())
+def test_stable_baselines_evaluates_a_loaded_policy(tmp_path, policy):
+    loaded, env = gailkit.load_policy(tiny_run(tmp_path, policy=policy, algo="bc")), gym.make("CartPole-v1")
+    returns, lengths = evaluate_policy(loaded, env, 2, warn=False, return_episode_rewards=True)
+    assert returns == lengths
