@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class GailkitError(Exception):
@@ -23,6 +24,15 @@ class Interrupted(KeyboardInterrupt):
 
 def warn(message: str) -> None:
     warnings.warn(message, GailkitWarning, stacklevel=2)
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Name the file, or other subject, that an error in the block is about."""
+    try:
+        yield
+    except GailkitError as error:
+        raise GailkitError(f"{subject}: {error}") from error
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

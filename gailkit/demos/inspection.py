@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -50,13 +49,9 @@ def inspect_demos(
 
 
 def _source(demos: Demos, env: EnvLike | None, env_kwargs: Mapping[str, Any] | None, name: str) -> EnvSource:
-    if env is not None:
-        source = EnvSource.from_user(env, env_kwargs)
-        is_recorded_one = source.id is not None and source.id == demos.env_id
-        return replace(source, kwargs=demos.env_kwargs) if is_recorded_one and env_kwargs is None else source
-    if demos.env_id is None:
+    if env is None and demos.env_id is None:
         raise GailkitError(f"{name} does not name its environment. Pass --env.")
-    return EnvSource.from_stored(demos.env_id, demos.env_kwargs if env_kwargs is None else env_kwargs)
+    return EnvSource.choose(env, env_kwargs, demos.env_id, demos.env_kwargs)
 
 
 def _check_in_environment(demos: Demos, source: EnvSource, replay: bool, name: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from gailkit.demos import hdf5
 from gailkit.demos.episode import Demos, Ending, Episode
 from gailkit.envs.nested import Nested, leaves
 from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, about
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "gailkit_format_version"
@@ -98,10 +98,8 @@ def read_header(file: h5py.File, path: Path) -> Demos:
         )
     observation_space, action_space = (_read_space(file, name, path) for name in ("observation_space", "action_space"))
     if observation_space is not None and action_space is not None:
-        try:
+        with about(path):
             check_supported(observation_space, action_space)
-        except GailkitError as error:
-            raise GailkitError(f"{path}: {error}") from error
     return Demos(
         episodes=[],
         env_id=hdf5.text_attribute(file, "env_id", str(path)),

@@ -79,7 +79,10 @@ def collect_demos(
         else:
             actor, yardstick = load_expert(expert, made, options), Yardstick.measure(made)
         seeds = reset_seeds(seed, [episode.seed for episode in earlier.episodes] if earlier else ())
-        file = None if path is None else stack.enter_context(recording(path, replaces=force))
+        file = None
+        if path is not None:
+            check_output(path, force or append)  # Again, since training an expert takes a while.
+            file = stack.enter_context(recording(path, replaces=force))
         report = stack.enter_context(show_progress(f"Recording {source.name}", episodes, "episodes", progress))
 
         def described(count: int) -> Demos:
@@ -110,7 +113,9 @@ def _keep(
     except BaseException as stop:
         if file is not None and kept:
             flags = shlex.join(["--out", str(file.path), "--append", "--episodes", str(max(1, wanted - len(kept)))])
-            stop.add_note(f"{len(kept)} of {wanted} episodes are safe. To go on, repeat the command with: {flags}")
+            stop.add_note(
+                f"{len(kept)} of {wanted} episodes are safe. To go on, repeat the command with {flags}, and no --force."
+            )
         raise
     if not kept:
         raise GailkitError("The recording was stopped before any episode was kept, so nothing is written.")
@@ -127,17 +132,11 @@ def choose_env(
 
         run = RunFolder(Path(expert)).read_record()
         known_id, known_kwargs = run.env_id, run.env_kwargs
-    if env is not None:
-        source = EnvSource.from_user(env)
-    elif known_id is not None:
-        source = EnvSource.from_stored(known_id)
-    elif earlier is not None or is_run(expert):
-        raise GailkitError(f"{'The file' if earlier else expert} does not name its environment. Pass --env.")
-    else:
-        source = EnvSource.from_user(DEFAULT_ENV)
-    if env_kwargs is None:
-        env_kwargs = known_kwargs if known_id is not None and (env is None or source.id == known_id) else {}
-    return replace(source, kwargs=dict(env_kwargs))
+    if env is None and known_id is None:
+        if earlier is not None or is_run(expert):
+            raise GailkitError(f"{'The file' if earlier else expert} does not name its environment. Pass --env.")
+        env = DEFAULT_ENV
+    return EnvSource.choose(env, env_kwargs, known_id, known_kwargs)
 
 
 def _check_numbers(episodes: int, expert_steps: int | None, seed: int, min_return: float | None) -> None:

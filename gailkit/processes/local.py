@@ -94,8 +94,6 @@ def serve() -> None:
     if sys.platform == "linux":
         # PR_SET_PDEATHSIG ends even a worker that is stuck inside a simulator's C code.
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
-    # A scheduler sends SIGTERM to every process of a job. The parent saves first, and then closes the pipe.
-    signal.signal(signal.SIGTERM, lambda *_: None)
     # The environment may print or read, so the pipes move off the standard streams.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

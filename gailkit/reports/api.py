@@ -57,7 +57,11 @@ def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
     found: dict[Path, RunFolder] = {}
     given = [Path(each) for each in paths]
     for path in [each for each in given if not each.is_file()] or given:
-        inside = [] if (path / "run.json").exists() else sorted(each.parent for each in path.glob("*/run.json"))
+        inside = (
+            []
+            if (path / "run.json").exists()
+            else sorted(each for each in path.glob("*/") if RunFolder(each).has_begun)
+        )
         for folder in map(RunFolder, inside or [path]):
             folder.read_record()
             found.setdefault(folder.path.resolve(), folder)

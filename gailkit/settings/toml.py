@@ -17,7 +17,7 @@ import tomli_w
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from gailkit.errors import GailkitError, suggest
+from gailkit.errors import GailkitError, about, suggest
 from gailkit.settings.schema import Settings
 
 _LARGEST_FILE = 1_000_000
@@ -76,10 +76,8 @@ def flatten_tables(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_changes(path: Path) -> dict[str, Any]:
     changes = flatten_tables(read_toml(path))
-    try:
+    with about(path):
         with_changes(Settings(), changes)
-    except GailkitError as error:
-        raise GailkitError(f"{path}: {error}") from error
     return changes
 
 

@@ -60,7 +60,7 @@ class Job:
         # The sweep's process may have registered these from Python.
         register_core(request.settings.policy.core, parts[0])
         register_optimizer(request.settings.run.optimizer, parts[1])
-        self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-")
+        self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-", ignore_cleanup_errors=True)
         self._folder, self._request, self._on_progress = RunFolder(self._temporary.name), request, on_progress
         for name, content in files.items():
             (self._folder.path / name).parent.mkdir(exist_ok=True)
@@ -71,7 +71,11 @@ class Job:
         threading.Thread(target=self._train, daemon=True).start()
 
     def next_news(self) -> News:
-        return self._news.get()
+        """It returns soon even with nothing to tell, so that the process can be closed in order."""
+        try:
+            return self._news.get(timeout=0.5)
+        except queue.Empty:
+            return News()
 
     def close(self) -> None:
         self._temporary.cleanup()

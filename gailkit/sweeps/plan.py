@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gailkit.errors import GailkitError, suggest
+from gailkit.errors import GailkitError, about, suggest
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import all_fields, flatten_tables, read_toml, with_changes
 
@@ -30,10 +30,8 @@ class PlannedRun:
 
 def read_plan(path: Path) -> list[PlannedRun]:
     content = read_toml(path)
-    try:
+    with about(path):
         runs = plan_runs(content)
-    except GailkitError as error:
-        raise GailkitError(f"{path}: {error}") from error
     return [PlannedRun(run.name, _beside(path.parent, run.changes)) for run in runs]
 
 

@@ -18,11 +18,12 @@ from gailkit.policies.cores import CORES
 from gailkit.processes.handles import Handle, HandleLost, Pool
 from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
-from gailkit.settings.toml import with_changes
+from gailkit.settings.toml import flattened, with_changes
 from gailkit.sweeps.job import Job, News, read_files
 from gailkit.sweeps.plan import PlannedRun
 from gailkit.training.request import Request, read_request
-from gailkit.training.resuming import is_finished, read_resumed_request
+from gailkit.training.resuming import first_difference, is_finished, read_resumed_request
+from gailkit.training.task import prepare_task
 
 _MOST_LOSSES = 3
 _RUN_FILE = re.compile(r"run\.json|config\.toml|metrics\.jsonl|(checkpoints|tensorboard)/\w[\w.-]*")
@@ -43,7 +44,9 @@ class Runner:
         self.out, self.pool, self.env, self.force = out, pool, env, force
         self._handles: set[Handle] = set()
         self._stopping = False
-        self._reading = threading.Lock()  # Reading demos changes the filters of `warnings`, which threads share.
+        self._reading = (
+            threading.Lock()
+        )  # Preparing a run touches warning filters and torch's seed, which threads share.
 
     def run(self, runs: list[PlannedRun], jobs: int) -> Generator[Outcome, None, None]:
         """Outcomes, as they come."""
@@ -101,9 +104,10 @@ class Runner:
 
     def _request(self, run: PlannedRun, folder: RunFolder, resumes: bool) -> Request:
         with self._reading:
-            if resumes:
-                return read_resumed_request(folder, run.changes, None, self.env, whole=True)
             request = read_request(run.changes, None, self.env)
+            if resumes:
+                _check_same_run(folder, request)
+                return read_resumed_request(folder, run.changes, None, self.env)
         if request.settings.rollout.workers is None:
             # The runs share the cores. One worker, and not none, so that an environment that hangs is noticed.
             return replace(request, settings=with_changes(request.settings, {"rollout.workers": 1}))
@@ -123,6 +127,22 @@ class Runner:
                         return news
             finally:
                 self._handles.discard(job)
+
+
+def _check_same_run(folder: RunFolder, request: Request) -> None:
+    """Compare with what the request would settle on now, so that a setting taken out of the file counts too."""
+    stored = folder.read_settings()
+    # The default length of a rollout follows the run's steps, which may have been raised.
+    kept = {
+        "run.device": "cpu",
+        "rollout.workers": 0,
+        "rollout.steps": request.settings.rollout.steps or stored.rollout.steps,
+    }
+    settled = prepare_task(replace(request, settings=with_changes(request.settings, kept))).settings
+    if difference := first_difference(stored, flattened(settled)):
+        raise GailkitError(
+            f"It has {difference}, which the sweep no longer asks for. Choose another --out, or pass --force."
+        )
 
 
 def _write_files(folder: RunFolder, files: dict[str, bytes]) -> None:

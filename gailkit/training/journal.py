@@ -67,8 +67,11 @@ class Journal:
         self._saved_at = time.perf_counter()
         self._save_seconds = self._saved_at - started
 
-    def load(self, trainer: object, checkpoint: Checkpoint) -> None:
-        """Put a new trainer, the clock and the log back to where the checkpoint was."""
+    def load(self, trainer: object, checkpoint: Checkpoint | None) -> None:
+        """Put a new trainer, the clock and the log back to where the checkpoint was, or else to the beginning."""
+        if checkpoint is None:
+            self.folder.metrics.rewind(0)
+            return
         with unpacking(checkpoint):
             content = checkpoint.content
             restore(trainer, content["trainer"])

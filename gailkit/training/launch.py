@@ -69,18 +69,16 @@ class Launch:
             torch.manual_seed(derived_seed(task.settings.run.seed, "networks"))
             journal, interrupts = stack.enter_context(closing(Journal(folder, task))), stack.enter_context(Interrupts())
             trainer = Trainer(task, collector, journal, interrupts)
-            if saved is None:
+            if self.resumes:
+                journal.load(trainer, saved)
+                folder.write_settings(task.settings)
+            else:
                 folder.start(task.settings, task.record)
-                self.has_started = True
+            self.has_started = True
+            if saved is None:
                 trainer.begin()
             else:
-                journal.load(trainer, saved)
-                self.has_started = True
-                folder.write_settings(task.settings)
-                trainer.save()
-                with interrupts.allowed():
-                    if not trainer.schedule.is_over:
-                        collector.go_to_bookmarks()
+                trainer.carry_on()
             trainer.run(callback)
 
     def _open_collector(self, stack: ExitStack) -> Collector:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium as gym
+
 from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
 from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
@@ -17,31 +19,20 @@ _CURE = "To go on from its policy, start a new run with --init-from."
 
 
 def read_resumed_request(
-    folder: RunFolder, changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None, whole: bool = False
+    folder: RunFolder, changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None
 ) -> Request:
-    """The run's own settings. Repeating one is harmless, so the first command works again with --resume added.
-
-    With `whole`, the changes are all that was asked for, and a setting that they leave out must be at its default.
-    """
-    record, stored = folder.read_record(), folder.read_settings()
-    before, wanted = flattened(stored), flattened(with_changes(stored, changes))
-    asked = dict(wanted)
-    if whole:
-        left_out = {
-            name: value for name, value in flattened(Settings()).items() if name not in changes and value is not None
-        }
-        asked |= {name: value for name, value in left_out.items() if not _is_derived(name, stored)}
-    for name in sorted(before.keys() - _FREE):
-        if asked[name] != before[name]:
-            cure = (
-                "Choose another --out, or begin again with --force"
-                if whole
-                else "Leave that out, or start a new run from its policy with --init-from"
-            )
-            raise GailkitError(
-                f"{folder.path} has {name} = {before[name]}, and a resumed run keeps its settings. {cure}."
-            )
-    if env is None and (record.env_id is None or record.env_module):
+    """The run's own settings. Repeating one is harmless, so the first command works again with --resume added."""
+    record = folder.read_record()
+    if not folder.has_begun:
+        raise GailkitError(f"{folder.path} was stopped before it began. Run the first command again.")
+    stored = folder.read_settings()
+    wanted = flattened(with_changes(stored, changes))
+    if difference := first_difference(stored, wanted):
+        raise GailkitError(
+            f"{folder.path} has {difference}, and a resumed run keeps its settings. "
+            "Leave that out, or start a new run from its policy with --init-from."
+        )
+    if env is None and (record.env_id is None or (record.env_module and record.env_id not in gym.registry)):
         how = " ".join(record.env_flag) or "the same factory as env="
         raise GailkitError(f"{folder.path} cannot build its environment by itself. Pass {how}.")
     if record.demos_hash and not (demos or wanted["demos.files"]):
@@ -56,9 +47,12 @@ def read_resumed_request(
     return request
 
 
-def _is_derived(name: str, stored: Settings) -> bool:
-    """Whether a run may have set it by itself, though it has a fixed default."""
-    return name == "demos.state_only" or (name.startswith("policy.") and stored.run.init_from is not None)
+def first_difference(stored: Settings, wanted: Mapping[str, Any]) -> str | None:
+    """A setting that a run has, cannot change, and that is not as wanted."""
+    before = flattened(stored)
+    return next(
+        (f"{name} = {before[name]}" for name in sorted(wanted.keys() - _FREE) if wanted[name] != before[name]), None
+    )
 
 
 def is_finished(folder: RunFolder, request: Request) -> bool:

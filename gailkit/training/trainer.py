@@ -62,6 +62,13 @@ class Trainer:
             self.unlogged = {} if self.cloning is None or has_start else self.cloning.pretrain()
         self.best.follow(self.policy, 0)
 
+    def carry_on(self) -> None:
+        """After loading. Saving first mends any checkpoint that the stop left behind the others."""
+        self.save()
+        if not self.schedule.is_over:
+            with self.interrupts.allowed():
+                self.collector.go_to_bookmarks()
+
     def run(self, callback: Callable[[Metrics], object]) -> None:
         while self.unlogged is not None or not self.schedule.is_over:
             if self.unlogged is None:

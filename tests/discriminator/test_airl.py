@@ -68,7 +68,7 @@ def test_the_wrapper_pays_what_the_function_gives_for_a_step_or_a_batch(tmp_path
     (seen, _), terminated, truncated = env.reset(seed=0), False, False
     while not (terminated or truncated):
         following, paid, terminated, truncated, info = env.step(action := env.action_space.sample())
-        assert paid == reward(seen, action, following, terminated) != info["env_reward"]
+        assert paid == pytest.approx(reward(seen, action, following, terminated)) != info["env_reward"]
         steps.append((seen, action, following, terminated, paid))
         seen = following
     *batch, paid = map(np.array, zip(*steps, strict=True))

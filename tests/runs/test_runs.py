@@ -119,6 +119,6 @@ def test_a_run_never_causes_an_import(run, monkeypatch):
     (run / "run.json").write_text(json.dumps(record | {"env_id": "planted:Planted-v0"}))
     with pytest.raises(gailkit.GailkitError, match="pass --env planted:Planted-v0"):
         gailkit.evaluate(run)
-    (run / "run.json").write_text(json.dumps(record | {"env_module": "planted"}))
-    with pytest.raises(gailkit.GailkitError, match="Pass --env planted:Pendulum-v1"):
+    (run / "run.json").write_text(json.dumps(record | {"env_id": "Planted-v0", "env_module": "planted"}))
+    with pytest.raises(gailkit.GailkitError, match="Pass --env planted:Planted-v0"):
         gailkit.train(resume=run)

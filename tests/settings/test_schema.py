@@ -44,7 +44,7 @@ def test_a_count_may_be_a_whole_float_or_a_numpy_number(value):
         ("trpo.max_kl", math.nan),
         ("trpo.damping", math.inf),
         ("trpo.fisher_fraction", 1.5),
-        ("demos.files", "a.h5"),
+        ("demos.files", 5),
     ],
 )
 def test_a_bad_value_is_refused_by_name(name, value):

@@ -29,11 +29,11 @@ def test_a_sweep_skips_the_finished_resumes_the_broken_and_outlives_a_failure():
     assert "2 runs." in (folder / "report.html").read_text()
 
 
-@pytest.mark.parametrize(("old", "new"), [({}, "trpo.damping = 0.5"), ({"trpo.damping": 0.5}, "")])
+@pytest.mark.parametrize(("old", "new"), [({}, "trpo.damping = 0.5"), ({"cloning.enabled": False}, "")])
 def test_a_run_with_other_settings_is_never_taken_for_the_one_asked_for(old, new):
     run = tiny_run("out/seed0", settings=old)
     result = gailkit.sweep(write_sweep("mine.toml", new), "out")
-    assert "has trpo.damping = " in result.failures[run]
+    assert "which the sweep no longer asks for" in result.failures[run]
     assert (result.runs, result.report) == ([], None)
 
 

@@ -158,6 +158,7 @@ def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, plac
     assert_usable_on_a_cpu(run)
 
 
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")  # The pretend GPU does copy.
 @pytest.mark.parametrize("algo", ["airl", "rl"])
 def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, placed, algo):
     run = pretend_run(tmp_path, "cuda", PENDULUM_DEMOS, {"demos.max_episodes": 1}, policy="gru", algo=algo)

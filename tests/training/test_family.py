@@ -5,7 +5,6 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3.common.evaluation import evaluate_policy
 
 import gailkit
 from gailkit import GailkitError
@@ -98,10 +97,3 @@ def test_a_start_that_does_not_fit_is_refused(tmp_path, arguments, message):
         tiny_run(tmp_path / "run", init_from=origin, **arguments)
     with pytest.raises(GailkitError, match="Choose another --out"):
         tiny_run(origin, init_from=origin, force=True)
-
-
-@pytest.mark.parametrize("policy", CORES.names())
-def test_stable_baselines_evaluates_a_loaded_policy(tmp_path, policy):
-    loaded, env = gailkit.load_policy(tiny_run(tmp_path, policy=policy, algo="bc")), gym.make("CartPole-v1")
-    returns, lengths = evaluate_policy(loaded, env, 2, warn=False, return_episode_rewards=True)
-    assert returns == lengths

@@ -17,7 +17,7 @@ from gailkit.demos.formats.job import Job, listed, nest
 from gailkit.demos.formats.json_files import json_object, read_json_object
 from gailkit.demos.formats.rows import as_flags, ending_of
 from gailkit.envs.spaces import check_supported, leaf_spaces, space_from_json
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, about
 
 DATA_FILE, METADATA_FILE = "main_data.hdf5", "metadata.json"
 PLACEHOLDER_MARK = "gailkit_rewards_are_placeholders"
@@ -71,10 +71,8 @@ def _header(job: Job, described: dict[str, Any]) -> Demos:
         job.note("It was recorded through wrappers, which are not rebuilt. Train in an environment that has them.")
     observation_space, action_space = (_space(job, described, name) for name in ("observation_space", "action_space"))
     if observation_space is not None and action_space is not None:
-        try:
+        with about(job.path):
             check_supported(observation_space, action_space)
-        except GailkitError as error:
-            raise GailkitError(f"{job.path}: {error}") from error
     return Demos([], env_id, kwargs, observation_space, action_space, {"dataset_id": str(described.get("dataset_id"))})
 
 
