@@ -19,7 +19,7 @@ from gailkit.runs.metrics import Metrics
 from gailkit.settings.schema import Settings
 from gailkit.shell import command_line
 
-_KEPT_STEPS = 2000
+_KEPT_STEPS, _SPARSEST = 4000, 50
 
 
 @dataclass
@@ -115,8 +115,8 @@ class Assessor:
         start, demos = _read_start(run)
         run.source = run_environment(run.record, self.env, self.env_kwargs)
         with closing(Arena(run.source, self.episodes, self.seed)) as arena:
-            lengths = [metrics["check_length"] for metrics in run.log if metrics.get("check_is_best")] or [1]
-            played = arena.play(policy, keep_every=max(1, int(self.episodes * lengths[-1]) // _KEPT_STEPS))
+            length = max((metrics.get("check_length", 1) for metrics in run.log), default=1)
+            played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))
             run.best = summarize(played, run.record.expert_return, arena.random_return)
             if start is not None:
                 run.start = summarize(arena.play(start), run.record.expert_return, arena.random_return)
