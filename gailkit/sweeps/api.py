@@ -80,7 +80,7 @@ def train_all(
     if RunFolder(out).has_begun:
         raise GailkitError(f"{out} is a run's folder, and a sweep needs one to hold its runs. Choose another --out.")
     check_parent(out / "report.html")
-    modules = [*(EnvSource.from_user(env).modules if env else []), *_check_names(planned)]
+    modules = [*(EnvSource.from_user(env).modules if env else []), *_check_runs(planned)]
     with ExitStack() as stack:
         stack.enter_context(locked(out / ".lock", f"Another sweep is working in {out}. Wait for it, or stop it."))
         pool: Pool = LocalPool()
@@ -94,7 +94,9 @@ def train_all(
             yield from outcomes
 
 
-def _check_names(planned: list[PlannedRun]) -> set[str]:
-    """Refuse a mistyped core or optimizer before any work, and return the modules that the others come from."""
+def _check_runs(planned: list[PlannedRun]) -> set[str]:
+    """Refuse what no run could get past, and return the modules that the cores and optimizers come from."""
     every = [with_changes(Settings(), run.changes) for run in planned]
+    if any(not each.demos.files and each.run.algo != "rl" for each in every):
+        raise GailkitError('The sweep names no demonstrations. Add [demos], and under it files = ["FILE.h5"].')
     return {part.__module__ for each in every for part in (CORES[each.policy.core], OPTIMIZERS[each.run.optimizer])}

@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ def plan_runs(content: dict[str, Any]) -> list[PlannedRun]:
         changes = shared | case | point | {"run.seed": seed}
         with_changes(Settings(), changes)
         name = "_".join(filter(None, [_safe(title) if title else _words(case), _words(point), f"seed{seed}"]))
-        name = name if len(name) <= 150 else f"{name[:120]}-{_digest(name)}_seed{seed}"
+        name = name if len(name.encode()) <= 150 else f"{_shortened(name, 120)}-{_digest(name)}_seed{seed}"
         if name.lower() in runs:
             raise GailkitError(f"It asks for the run {name} twice. Remove the repeated value or case.")
         runs[name.lower()] = PlannedRun(name, changes)
@@ -108,8 +109,13 @@ def _words(changes: dict[str, Any]) -> str:
 
 def _safe(text: str) -> str:
     """Fit for a folder's name anywhere. Text that had to change gets a digest, so that no two become one."""
-    safe = re.sub(r"[^A-Za-z0-9.+-]+", "-", text).strip("-.")[:40]
+    text = unicodedata.normalize("NFC", text)
+    safe = _shortened(re.sub(r"(?:[^\w.+-]|_)+", "-", text).strip("-."), 60)
     return safe if safe == text and safe else f"{safe or 'x'}-{_digest(text)}"
+
+
+def _shortened(text: str, most_bytes: int) -> str:
+    return text.encode()[:most_bytes].decode(errors="ignore")
 
 
 def _digest(text: str) -> str:

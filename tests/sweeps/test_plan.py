@@ -1,3 +1,5 @@
+from unicodedata import normalize
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,16 +36,21 @@ def test_every_case_meets_every_point_and_seed(tmp_path):
     assert [run.changes["trpo.damping"] for run in runs] == [0.5] * 4 + [0.25] * 4
 
 
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_name_keeps_its_letters_however_they_were_typed(form):
+    assert plan_runs({"cases": [{"name": normalize(form, "Noë-猫")}]})[0].name == "Noë-猫_seed0"
+
+
 def test_demos_are_also_looked_for_beside_the_file(tmp_path):
     (tmp_path / "mine.h5").touch()
     assert plan(tmp_path, 'demos.files = "mine.h5"')[0].changes["demos.files"] == [str(tmp_path / "mine.h5")]
 
 
-@given(st.lists(st.text(max_size=200), min_size=1, max_size=4, unique_by=str.lower))
+@given(st.lists(st.text(max_size=200), min_size=1, max_size=4, unique_by=lambda text: normalize("NFC", text).lower()))
 def test_any_values_give_distinct_plain_folder_names(values):
     names = [run.name for run in plan_runs({"grid": {"policy.keep_obs": values}})]
     assert len(set(names)) == len(values)
-    assert all(name.isascii() and len(name) < 200 and not set(name) & set('/\\:*?"<>| \0') for name in names)
+    assert all(len(name.encode()) < 200 and not set(name) & set('/\\:*?"<>| \0') for name in names)
 
 
 @pytest.mark.parametrize(
