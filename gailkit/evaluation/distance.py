@@ -8,7 +8,7 @@ from gailkit.demos.selection import DemoSteps, Endings
 from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.maths.moments import center_and_scale
-from gailkit.rollout.episodes import Played
+from gailkit.rollout.episodes import Played, kept_steps
 
 POINTS = 768
 _MOST_PIXELS = 2048
@@ -55,8 +55,7 @@ class DemoDistance:
         self.unit = float(cdist(self.points[::4], self.points[1::4]).mean()) or 1.0
 
     def __call__(self, episodes: list[Played]) -> float:
-        observations = Observations.join(np.stack, [row for episode in episodes for row in episode.observations])
-        samples = np.stack([row for episode in episodes for row in episode.samples])
+        observations, samples = kept_steps(episodes)
         rows = _spread(np.arange(len(samples)))
         visited = self._standardized(self._points(observations[rows], samples[rows]))
         endings = Endings(*(np.array([getattr(each, name) for each in episodes]) for name in ("length", "terminated")))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gailkit.envs.observations import Observations
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.scores import Arena, Evaluation, run_environment, summarize
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
+from gailkit.rollout.episodes import kept_steps
 from gailkit.runs.checkpoints import unpack_policy, unpacking
 from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.runs.metrics import Metrics
@@ -121,9 +121,8 @@ class Assessor:
             if start is not None:
                 run.start = summarize(arena.play(start), run.record.expert_return, arena.random_return)
         if demos is not None:
-            seen = Observations.join(np.stack, [row for episode in played for row in episode.observations])
-            actions = policy.actions.features(np.stack([row for episode in played for row in episode.samples]))
-            run.entries = compare_entries(policy, (seen.vector, actions), demos)
+            seen, samples = kept_steps(played)
+            run.entries = compare_entries(policy, (seen.vector, policy.actions.features(samples)), demos)
 
 
 def _read_start(run: Assessment) -> tuple[Policy | None, tuple[np.ndarray, np.ndarray | None] | None]:

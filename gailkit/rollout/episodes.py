@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -18,13 +18,20 @@ from gailkit.rollout import stepping
 
 @dataclass
 class Played:
-    """One episode. `observations` and `samples` have a row for each step, where they were asked for."""
+    """One episode. `observations` and `samples` have a row for each step that was to be kept, if any."""
 
     env_return: float = 0.0
     length: int = 0
     terminated: bool = False
-    observations: list[Observations[np.ndarray]] = field(default_factory=list)
-    samples: list[np.ndarray] = field(default_factory=list)
+    observations: Observations[np.ndarray] | None = None
+    samples: np.ndarray | None = None
+
+
+def kept_steps(episodes: list[Played]) -> tuple[Observations[np.ndarray], np.ndarray]:
+    """The observations and samples, episode after episode."""
+    observations = [each.observations for each in episodes if each.observations is not None]
+    samples = [each.samples for each in episodes if each.samples is not None]
+    return Observations.join(np.concatenate, observations), np.concatenate(samples)
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Player:
     ) -> list[Played]:
         episodes = [Played() for _ in seeds]
         generators = [stream(seed, "episode noise") for seed in seeds]
-        live = np.arange(len(seeds))
+        live, phases, kept = np.arange(len(seeds)), np.array(seeds), []
         observations = stepping.reset(envs[: len(seeds)], seeds, self.observations)
         state = np.zeros((len(seeds), actor.state_size), np.float32)
         for step in range(self.max_steps):
@@ -62,14 +69,22 @@ class Player:
                 episode = episodes[index]
                 episode.env_return += float(rewards[row])
                 episode.length, episode.terminated = step + 1, bool(terminated[row])
-                if self.keep_every and (step == 0 or (step + seeds[index]) % self.keep_every == 0):
-                    episode.observations.append(observations[row])
-                    episode.samples.append(samples[row])
+            if self.keep_every and (keep := ((step + phases[live]) % self.keep_every == 0) | (step == 0)).any():
+                kept.append((live[keep], observations[keep], samples[keep]))
             going = ~np.logical_or(terminated, truncated)
             live, observations, state = live[going], following[going], state[going]
             on_step()
             if not len(live):
                 break
+        if kept:
+            owners, seen, chosen = zip(*kept, strict=True)
+            owner, observations, samples = (
+                np.concatenate(owners),
+                Observations.join(np.concatenate, seen),
+                np.concatenate(chosen),
+            )
+            for index, episode in enumerate(episodes):
+                episode.observations, episode.samples = observations[owner == index], samples[owner == index]
         return episodes
 
 

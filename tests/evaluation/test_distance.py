@@ -27,8 +27,7 @@ def measure(observations, actions=CHOICES, *, shown=POSITIONS, space=PLANE, ends
     demos = select_steps([Episode(STEPS, shown, CHOICES)], layout, choices, 1, 0)
     (expert_end, policy_end), encoded = ends, layout.encode(observations)
     endings = Endings(np.array([expert_end or 100]), np.array([bool(expert_end)]))
-    rows = [encoded[step] for step in range(len(encoded))]
-    played = Played(env_return, policy_end or 100, bool(policy_end), rows, list(choices.from_env(actions)))
+    played = Played(env_return, policy_end or 100, bool(policy_end), encoded, choices.from_env(actions))
     return DemoDistance(demos, endings, layout, choices, 100)([played])
 
 
