@@ -37,7 +37,7 @@ class Faulty(gym.Wrapper):
         return observation * (np.nan if fault == "nan" else 1), *rest
 
 
-gym.register("Faulty-v0", Faulty)
+gym.register("Faulty-v0", lambda: Faulty())  # Gymnasium 1.1 misreads a Wrapper class as an entry point.
 
 
 def _limit_files(size: int) -> Callable[[], None]:
