@@ -5,6 +5,7 @@ Each finished run adds a line to the results file. Started again, it skips those
 way. Delete that file and the runs' folder to measure afresh. It needs the `mujoco` extra.
 """
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,8 @@ def _rounded(value: float | None) -> float | None:
 def main(demos: Path, out: Path, only: str, **options: Any) -> None:
     early_ending, done = out / f"{EARLY_ENDING}.h5", read_results()
     if not early_ending.exists():
-        gailkit.collect_demos("CartPole-v1", cart_runaway, out=early_ending)
+        with warnings.catch_warnings(action="ignore"):  # That the expert is poor is the point.
+            gailkit.collect_demos("CartPole-v1", cart_runaway, out=early_ending)
     missing = {
         name: row.settings_of(variant, seed)
         | {"demos.files": [str(early_ending if row.task == EARLY_ENDING else demos / f"{row.task}.h5")]}

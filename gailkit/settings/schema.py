@@ -112,19 +112,21 @@ class CloningSettings(Section):
     enabled: bool | None = None
     """False is `--no-bc`: no cloning start and no cloning term. Default: true, but for `airl`, whose reward learns
     what is wrong with a behaviour only if the policy has shown it."""
-    steps: CountOrZero = 1000
-    """Gradient steps of the cloning start."""
+    steps: CountOrZero | None = None
+    """Gradient steps of the cloning start. Default: 1,000, rising to 3,000 with many demos: from 4,000 to 8,000
+    steps of continuous actions, without images."""
     batch_size: Count = 512
     """Demonstrated steps in a batch."""
     learning_rate: Positive = 2e-3
     """Adam's step size in the cloning start."""
     noise: Weight | None = None
     """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states.
-    Default: 0.03 to 0.25, by how closely those lie together; 0.05 for discrete actions, whose boundaries it blurs."""
-    weight: Weight = 0.5
-    """The weight of the cloning term in the policy's loss."""
-    half_life: Positive = 0.25
-    """The share of the run over which that weight halves."""
+    Default: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for discrete
+    actions, whose sharp boundaries it blurs."""
+    weight: Weight | None = None
+    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos."""
+    half_life: Positive | None = None
+    """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos."""
 
 
 class DiscriminatorSettings(Section):
@@ -155,8 +157,8 @@ class CriticSettings(Section):
     learning_rate: Positive = 1e-3
     """Adam's step size."""
     warmup: CountOrZero | None = None
-    """Iterations in which the critic learns before the policy does. Default: with `init_from`, or `rl` after cloning,
-    a tenth of the run up to 8; else 0."""
+    """Iterations in which the critic learns before the policy does. Default: 8 with `init_from` or `rl` after
+    cloning, 4 with many demos, else 0; never over a tenth of the run."""
     epochs: Count = 4
     """Passes over a rollout."""
     batch_size: Count = 512

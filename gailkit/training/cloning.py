@@ -37,7 +37,7 @@ class Cloning:
         self.noise_scale = (settings.noise or 0.0) * noisy
 
     def pretrain(self) -> dict[str, float]:
-        steps = self.settings.steps
+        steps = self.settings.steps or 0
         adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
         for step in range(steps):
             loss = self._loss(self._draw())
@@ -46,7 +46,7 @@ class Cloning:
 
     def term(self, progress: float) -> ExtraLoss:
         """The weighted loss on one draw of windows. It stays the same function throughout an update."""
-        weight = self.settings.weight * 0.5 ** (progress / self.settings.half_life)
+        weight = (self.settings.weight or 0.0) * 0.5 ** (progress / (self.settings.half_life or 1.0))
         if not weight:
             return lambda: 0.0
         draw = self._draw()

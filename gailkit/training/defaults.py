@@ -1,5 +1,6 @@
 """The defaults that depend on the spaces and the machine. None depends on an environment's name."""
 
+import math
 import time
 from typing import Any
 
@@ -23,7 +24,10 @@ from gailkit.settings.toml import flattened, with_changes
 # when they take several times that.
 _SECONDS_WORTH_A_WORKER = 150e-6
 _LONGEST_WARMUP = 8
-_CLONING_NOISE = (0.03, 0.25)
+_FEW_STEPS, _MANY_STEPS = 4000, 8000
+_CLONING = {"noise": (0.25, 0.05), "steps": (1000, 3000), "weight": (0.5, 3.0), "half_life": (0.25, 1.0)}
+"""Each setting with few demonstrated steps, and with many."""
+_LEAST_SPACING = 0.03
 
 
 def with_defaults(
@@ -33,7 +37,13 @@ def with_defaults(
     has_images, continuous = bool(policy.observations.images), isinstance(policy.actions, ContinuousActions)
     steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
     rollout_steps = settings.rollout.steps or min(128, max(16, steps // (24 * envs) // 16 * 16))
-    needs_warmup = run.init_from is not None or (run.algo == "rl" and demos is not None)
+    protects_start = run.init_from is not None or (run.algo == "rl" and demos is not None)
+    trusts_demos = (
+        continuous and not has_images and run.algo in ("gail", "bc") and settings.cloning.enabled is not False
+    )
+    trust = trust_in_cloning(demos) if trusts_demos else 0.0
+    cloning = {name: few ** (1 - trust) * many**trust for name, (few, many) in _CLONING.items()}
+    warmup = _LONGEST_WARMUP if protects_start else round(trust * _LONGEST_WARMUP / 2)
     defaults: dict[str, Any] = {
         "run.steps": steps,
         "run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1,
@@ -41,8 +51,11 @@ def with_defaults(
         "rollout.steps": rollout_steps,
         "cloning.enabled": run.algo != "airl",
         "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 1.0,
-        "cloning.noise": cloning_noise(demos, policy) if continuous else 0.05,
-        "critic.warmup": min(_LONGEST_WARMUP, steps // (10 * envs * rollout_steps)) if needs_warmup else 0,
+        "cloning.noise": round(min(cloning["noise"], spacing(demos, policy)), 3) if continuous else 0.05,
+        "cloning.steps": round(cloning["steps"]),
+        "cloning.weight": round(cloning["weight"], 3),
+        "cloning.half_life": round(cloning["half_life"], 3),
+        "critic.warmup": min(warmup, steps // (10 * envs * rollout_steps)),
         "discriminator.motion": bool(policy.state_size or settings.policy.keep_obs or settings.demos.state_only),
     }
     given = flattened(settings)
@@ -55,18 +68,27 @@ def with_defaults(
     return with_changes(settings, {name: value for name, value in defaults.items() if given[name] is None} | settled)
 
 
-def cloning_noise(demos: DemoSteps | None, policy: Policy) -> float:
+def trust_in_cloning(demos: DemoSteps | None) -> float:
+    """From 0 with few demonstrated actions to 1 with many.
+
+    From many, cloning finds the expert's own way of doing the task. GAIL's first updates would lose it, and might
+    settle on another that the discriminator can hardly tell from it.
+    """
+    count = demos.chosen.sum() if demos is not None and demos.has_actions else 0
+    return float(np.interp(count, [_FEW_STEPS, _MANY_STEPS], [0, 1]))
+
+
+def spacing(demos: DemoSteps | None, policy: Policy) -> float:
     """The distance, per standardised entry, within which a tenth of all pairs of demonstrated steps lie.
 
-    An expert that holds a balance spends most of its time in one tiny region, where more noise would blur away the
-    very corrections that keep it there. Along a gait, steps are far apart, and the most noise serves best.
+    Cloning's noise stays below it. An expert that holds a balance spends most of its time in one tiny region, where
+    more noise would blur away the very corrections that keep it there.
     """
-    least, most = _CLONING_NOISE
     if demos is None or demos.chosen.sum() < 2 or not policy.observations.continuous.any():
-        return most
+        return math.inf
     points = demos.observations.vector[demos.chosen][:, policy.observations.continuous]
     points = np.random.default_rng(0).permutation(points)[:500] / center_and_scale(points)[1]
-    return round(float(np.clip(np.quantile(pdist(points), 0.1) / np.sqrt(points.shape[1]), least, most)), 3)
+    return max(_LEAST_SPACING, float(np.quantile(pdist(points), 0.1) / np.sqrt(points.shape[1])))
 
 
 def choose_device(wish: str, has_images: bool) -> str:

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import gailkit
-from gailkit.training.defaults import cloning_noise, suitable_workers
+from gailkit.training.defaults import spacing, suitable_workers
+from gailkit.training.request import read_request
+from gailkit.training.task import prepare_task
 from tests.synthetic import make_demos, make_policy
-from tests.toy_envs import tiny_run
+from tests.toy_envs import PENDULUM_DEMOS, tiny_run
 
 
 @pytest.mark.parametrize(
@@ -16,12 +18,32 @@ def test_the_default_workers_suit_cores_and_cost(monkeypatch, cores, step_second
     assert suitable_workers(step_seconds, envs) == expected
 
 
-def test_cloning_noise_is_small_for_an_expert_that_dwells_in_one_place():
+def test_the_spacing_is_small_for_an_expert_that_dwells_in_one_place():
     policy = make_policy()
     demos = make_demos(policy, [200])
-    assert cloning_noise(demos, policy) == 0.25
+    assert spacing(demos, policy) > 0.5
     demos.observations.vector[:120] = np.random.default_rng(0).normal(0, 1e-3, (120, 3))
-    assert cloning_noise(demos, policy) == 0.03
+    assert spacing(demos, policy) == 0.03
+
+
+@pytest.mark.parametrize(
+    ("copies", "changes", "expected"),
+    [
+        (2, {}, (1000, 0.5, 0.25, 0)),
+        (3, {}, (1732, 1.225, 0.5, 2)),
+        (5, {}, (3000, 3, 1, 4)),
+        (5, {"demos.subsample": 20}, (1000, 0.5, 0.25, 0)),
+        (5, {"cloning.weight": 0}, (3000, 0, 1, 4)),
+    ],
+)
+def test_cloning_is_trusted_more_with_more_demonstrated_steps(copies, changes, expected):
+    settings = prepare_task(read_request(changes, [PENDULUM_DEMOS] * copies, None)).settings
+    assert (
+        settings.cloning.steps,
+        settings.cloning.weight,
+        settings.cloning.half_life,
+        settings.critic.warmup,
+    ) == expected
 
 
 @pytest.mark.parametrize(
