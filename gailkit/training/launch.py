@@ -1,8 +1,9 @@
 """Wiring a task to its folder, its workers and the loop."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -32,6 +33,7 @@ class Launch:
     resumes: bool
     force: bool
     ray: str | None
+    made_folder: bool
     has_started: bool = False
     """Whether the folder holds this run, which can then be resumed."""
 
@@ -48,15 +50,18 @@ class Launch:
             raise GailkitError("--ray runs the workers, and --workers 0 has none. Give --workers a larger number.")
         with torch_threads(1):
             task = prepare_task(request, workers_are_local=ray in (None, "local"))
+        made_folder = folder is None
         if folder is None:
             run = task.settings.run
             method = run.optimizer if run.algo == "gail" else run.algo
             folder = RunFolder.claim_new(f"{task.source.id or 'env'}-{task.settings.policy.core}-{method}")
-        return cls(task, folder, resumes, force, ray)
+        return cls(task, folder, resumes, force, ray, made_folder)
 
     def run(self, callback: Callable[[Metrics], object]) -> None:
         task, folder = self.task, self.folder
         with ExitStack() as stack:
+            if self.made_folder:
+                stack.callback(_remove_if_empty, folder.path)
             if not self.resumes and not folder.has_begun:
                 folder.check_free(self.force)  # Before the lock file appears in a folder that is not ours.
             stack.enter_context(folder.held())
@@ -90,6 +95,11 @@ class Launch:
         layouts = policy.observations, policy.actions
         assignment = Assignment(source, *layouts, policy.state_size, settings.run.seed, range(envs), envs)
         return stack.enter_context(closing(Collector(assignment, max(1, workers), pool, settings.rollout.timeout)))
+
+
+def _remove_if_empty(path: Path) -> None:
+    with suppress(OSError):
+        path.rmdir()
 
 
 @contextmanager

@@ -130,3 +130,8 @@ def test_fine_tuning_needs_only_the_run():
     shutil.rmtree("demos")
     result = run("train", *QUICK, "--algo", "rl", "--init-from", "run")
     assert result.stdout.startswith("Wrote runs/CartPole-v1-gru-rl-1")
+
+
+def test_a_run_that_is_refused_late_leaves_no_folder():
+    assert "Cannot reach Ray at nowhere" in run("train", *QUICK, "--workers", 1, "--ray", "nowhere").stderr
+    assert not list(Path("runs").iterdir())
