@@ -132,12 +132,10 @@ class Runner:
 def _check_same_run(folder: RunFolder, request: Request) -> None:
     """Compare with what the request would settle on now, so that a setting taken out of the file counts too."""
     stored = folder.read_settings()
-    # The default length of a rollout follows the run's steps, which may have been raised.
-    kept = {
-        "run.device": "cpu",
-        "rollout.workers": 0,
-        "rollout.steps": request.settings.rollout.steps or stored.rollout.steps,
-    }
+    asked, before = flattened(request.settings), flattened(stored)
+    # These two defaults follow the run's steps, which may have been raised.
+    kept = {name: before[name] for name in ("rollout.steps", "critic.warmup") if asked[name] is None}
+    kept |= {"run.device": "cpu", "rollout.workers": 0}
     settled = prepare_task(replace(request, settings=with_changes(request.settings, kept))).settings
     if difference := first_difference(stored, flattened(settled)):
         raise GailkitError(
