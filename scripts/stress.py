@@ -32,7 +32,7 @@ PARTS = {
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--quick", is_flag=True, help="A small share of each, as the tests run it.")
+@click.option("--quick", is_flag=True, help="A small share of each.")
 @click.option("--seed", default=0, show_default=True)
 def main(parts: tuple[str, ...], quick: bool, seed: int) -> None:
     torch.set_num_threads(1)  # Forked children cannot use a pool of threads that their parent began.

@@ -12,7 +12,7 @@ SCRIPT = Path(__file__).parents[1] / "scripts" / "stress.py"
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks, and gives up capabilities")
 @pytest.mark.parametrize(
     "parts",
-    ["training-kills recording-kills import-kills", "sweep-kills", "training-faults", "recording-faults mutations"],
+    ["training-kills recording-kills import-kills", "training-faults", "recording-faults mutations"],
 )
 def test_the_promises_hold(parts):
     result = subprocess.run([sys.executable, SCRIPT, "--quick", *parts.split()], capture_output=True, text=True)

@@ -83,8 +83,8 @@ class Player:
                 Observations.join(np.concatenate, seen),
                 np.concatenate(chosen),
             )
-            for index, episode in enumerate(episodes):
-                episode.observations, episode.samples = observations[owner == index], samples[owner == index]
+            for number, episode in enumerate(episodes):
+                episode.observations, episode.samples = observations[owner == number], samples[owner == number]
         return episodes
 
 

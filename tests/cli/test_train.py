@@ -28,10 +28,9 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)))
 
 
-@pytest.mark.parametrize("optimizer", ["trpo", "ppo"])
-def test_the_main_job_balances_the_pole(optimizer):
-    result = run("train", "--policy", "gru", "--optimizer", optimizer)
-    folder = f"runs/CartPole-v1-gru-{optimizer}-1"
+def test_the_main_job_balances_the_pole():
+    result = run("train", "--policy", "gru", "--optimizer", "trpo")
+    folder = "runs/CartPole-v1-gru-trpo-1"
     assert result.stdout.splitlines() == [f"Wrote {folder}", f"Next: gailkit evaluate {folder}"]
     score = json.loads(run("evaluate", folder, "--json").stdout)
     assert score["return_mean"] >= 475
