@@ -25,7 +25,7 @@ PARTS = {
     "sweep-kills": (kills.sweeping, 2, 1),
     "training-faults": (faults.training, 7, 7),
     "recording-faults": (faults.recording, 20, 3),
-    "mutations": (mutations.files, 2000, 65),
+    "mutations": (mutations.files, 2000, 39),
     "memory": (memory.growth, 2000, 40),
 }
 

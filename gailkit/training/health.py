@@ -54,7 +54,7 @@ class HealthWatch:
                 "below cloning",
                 f"For {_WORSE_CHECKS} checks the policy has been further from the demos ({latest[-1]:.2f}) than its "
                 f"cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
-                "a larger cloning.weight or a smaller trpo.max_kl; --algo bc may be all that these demos need.",
+                "--set trpo.max_kl=0.01 or a larger cloning.weight; --algo bc may be all that these demos need.",
             )
 
     def _full_series(self, name: str) -> list[float]:

@@ -4,40 +4,14 @@ import ctypes
 import os
 import resource
 import signal
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import psutil
 
 import gailkit
 from stressing.children import DEMOS, SMALL, Child, command, expect, expect_same_run, set_flags
-
-_FAULTY_STEP = 200
-
-
-class Faulty(gym.Wrapper):
-    """CartPole, with the fault that the environment variable FAULT names."""
-
-    def __init__(self) -> None:
-        super().__init__(gym.make("CartPole-v1"))
-        self.steps = 0
-
-    def step(self, action: int) -> tuple:
-        observation, *rest = super().step(action)
-        self.steps += 1
-        fault = os.environ.get("FAULT") if self.steps == _FAULTY_STEP else None
-        if fault == "raise":
-            raise ValueError("the solver diverged")
-        if fault in ("hang", "wait"):
-            Path(os.environ["SIGN"]).touch()
-            time.sleep(600)
-        return observation * (np.nan if fault == "nan" else 1), *rest
-
-
-gym.register("Faulty-v0", lambda: Faulty())  # Gymnasium 1.1 misreads a Wrapper class as an entry point.
 
 
 def _limit_files(size: int) -> Callable[[], None]:
@@ -53,7 +27,7 @@ def _obey_permissions() -> None:
 
 
 def training(folder: Path, count: int, generator: np.random.Generator) -> str:
-    log, sign, env = folder / "log", folder / "sign", ["--env", "stressing.faults:Faulty-v0"]
+    log, sign, env = folder / "log", folder / "sign", ["--env", "stressing.faulty_env:Faulty-v0"]
     settings = SMALL | {"demos.other_env": True, "selection.episodes": 1, "run.checkpoint_seconds": 1000}
     flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--workers=2", "--steps=1920"]
     train, reference = ["train", *flags, *set_flags(settings), "--out"], folder / "reference"
