@@ -131,11 +131,13 @@ def _enough_to_tell_apart(identities: list[dict[str, Any]], names: list[str]) ->
 def _label(identity: dict[str, Any], names: list[str]) -> str:
     if not names:
         names = list(_NAMED_FIRST[1 : 3 if identity["run.algo"] == "bc" else 4])
-    plain = _NAMED_FIRST[:4]
+    plain, usually_off = _NAMED_FIRST[:4], _NAMED_FIRST[4:]
     parts = [
-        str(identity[name] or "custom") if name in plain else f"{name} = {shown(identity[name])}" for name in names
+        str(identity[name] or "custom") if name in plain else f"{name} = {shown(identity[name])}"
+        for name in names
+        if identity[name] or name not in usually_off
     ]
-    return ", ".join(parts)
+    return ", ".join(parts) or "default"
 
 
 def shown(setting: Any) -> str:

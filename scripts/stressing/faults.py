@@ -29,7 +29,7 @@ def _obey_permissions() -> None:
 def training(folder: Path, count: int, generator: np.random.Generator) -> str:
     log, sign, env = folder / "log", folder / "sign", ["--env", "stressing.faulty_env:Faulty-v0"]
     settings = SMALL | {"demos.other_env": True, "selection.episodes": 1, "run.checkpoint_seconds": 1000}
-    flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--workers=2", "--steps=1920"]
+    flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--workers=2", "--steps=640"]
     train, reference = ["train", *flags, *set_flags(settings), "--out"], folder / "reference"
     Child(command(*train, reference), log).succeed()
 
@@ -58,7 +58,7 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
             child.wait_for(sign.exists)
             act(child)
         _expect_refusal(child, name, message, f"To go on: gailkit train --resume {run} {' '.join(env)}")
-        resume = command("train", "--resume", run, *env, "--set=rollout.timeout=120")
+        resume = command("train", "--resume", run, *env, "--workers=0")
         run.chmod(0o555)
         _expect_refusal(Child(resume, log, _obey_permissions), "a read-only folder", "Permission denied")
         run.chmod(0o755)

@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-_FAULTY_STEP = 200
+_FAULTY_STEP = 60
 
 
 class Faulty(gym.Wrapper):
