@@ -16,6 +16,11 @@ def tuple_key(index: int) -> str:
     return f"_index_{index}"
 
 
+def leaf_name(path: KeyPath) -> str:
+    """What users see: `observation`, `observation.key`, or `observation.0` for a Tuple's member."""
+    return ".".join(("observation", *path)).replace("._index_", ".")
+
+
 def stack(samples: Sequence[Any]) -> Nested:
     """Copy single observations, as an environment returns them, into arrays with a leading axis."""
     first = samples[0]

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from gailkit.envs.actions import ContinuousActions
-from gailkit.envs.nested import KeyPath
+from gailkit.envs.nested import KeyPath, leaf_name
 from gailkit.envs.observations import Observations, VectorPart, is_image
 from gailkit.envs.spaces import leaf_spaces
 from gailkit.policies.cores.base import twice_differentiable
@@ -27,7 +27,7 @@ class DeployedPolicy(nn.Module):
         self.policy = policy
         self.leaves: dict[KeyPath, spaces.Space] = dict(leaf_spaces(policy.observations.space))
         state = ["state"] if policy.state_size else []
-        self.input_names = [".".join(("observation", *path)).replace("._index_", ".") for path in self.leaves] + state
+        self.input_names = [leaf_name(path) for path in self.leaves] + state
         self.output_names = ["action", *(f"next_{name}" for name in state)]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:

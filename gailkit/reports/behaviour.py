@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import wasserstein_distance
 
 from gailkit.envs.actions import ContinuousActions
+from gailkit.envs.nested import leaf_name
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.policy import Policy
 
@@ -57,9 +58,7 @@ def _observation_names(policy: Policy) -> list[str]:
     return [
         name
         for part in policy.observations.parts
-        for name in _names(
-            ".".join(("observation", *part.path)).replace("._index_", "."), part.columns, part.categories
-        )
+        for name in _names(leaf_name(part.path), part.columns, part.categories)
     ]
 
 

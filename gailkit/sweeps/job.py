@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from gailkit.errors import GailkitError, GailkitWarning
 from gailkit.optimizers import Optimizer, register_optimizer
 from gailkit.policies.cores import Core, register_core
+from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
 from gailkit.training.launch import Launch
@@ -31,7 +32,7 @@ def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str,
     The log comes before the checkpoints and `resume` before the others, as when a trainer writes them.
     """
     checkpoints = [folder.checkpoint_path(name) for name in ("resume", "best", "start", "last")]
-    earlier = [] if seen else [path.with_suffix(".previous.pt") for path in checkpoints]
+    earlier = [] if seen else [previous_path(path) for path in checkpoints]
     files = {}
     for path in [
         folder.record_path,
