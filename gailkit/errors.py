@@ -35,6 +35,16 @@ def about(subject: object) -> Iterator[None]:
         raise GailkitError(f"{subject}: {error}") from error
 
 
+def describe(error: BaseException) -> str:
+    """An error as a sentence. gailkit's own are sentences already."""
+    return str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
+
+
+def in_brief(error: Exception) -> str:
+    """The start of another library's error, to quote in brackets."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:160].rstrip(".")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown name": the nearest known one, or else all of them."""
     names = {candidate.lower(): candidate for candidate in known}

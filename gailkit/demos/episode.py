@@ -61,3 +61,8 @@ class Demos:
 
     def __repr__(self) -> str:
         return f"Demos(env_id={self.env_id!r}, episodes={len(self.episodes)}, steps={self.steps})"
+
+
+def flat_rewards(rewards: np.ndarray | None) -> np.ndarray | None:
+    """Many tools store rewards as a column, [T, 1]. Any other shape is left for validation to judge."""
+    return rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards

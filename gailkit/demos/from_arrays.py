@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.episode import Demos, Episode, flat_rewards
 from gailkit.demos.formats.job import nest
 from gailkit.demos.formats.rows import any_flag, as_flags, ending_of, split
 from gailkit.demos.validation import validate
@@ -96,5 +96,4 @@ def _episode(observations: Nested, rows: dict[str, np.ndarray]) -> Episode:
     counted = actions if actions is not None else rewards
     steps = len(counted) if counted is not None else len(next(leaves(observations))[1]) - 1
     last = {name: np.ravel(rows.get(name, False))[-1:].astype(bool) for name in ("terminated", "truncated")}
-    rewards = rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards
-    return Episode(steps, observations, actions, rewards, ending_of(last))
+    return Episode(steps, observations, actions, flat_rewards(rewards), ending_of(last))

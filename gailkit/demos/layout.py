@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos import hdf5
-from gailkit.demos.episode import Demos, Ending, Episode
+from gailkit.demos.episode import Demos, Ending, Episode, flat_rewards
 from gailkit.envs.nested import Nested, leaves
 from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
 from gailkit.errors import GailkitError, about
@@ -175,7 +175,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
         steps=steps,
         observations=observations,
         actions=columns.get("actions"),
-        rewards=rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards,
+        rewards=flat_rewards(rewards),
         ending=_read_ending(columns, steps, where),
         seed=hdf5.count_attribute(group, "seed", where),
     )

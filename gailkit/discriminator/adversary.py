@@ -99,14 +99,17 @@ class Adversary:
         return {}
 
     def transitions(self, steps: Rollout | DemoSteps) -> Transitions:
-        nothing = np.empty((*steps.first.shape, 0), np.float32)
         transitions = Transitions(
             steps.observations,
-            self.policy.actions.features(steps.samples) if self.demos.has_actions else nothing,
+            self.policy.actions.features(steps.samples) if self.demos.has_actions else _no_entries(steps),
             steps.next_observations if self.needs_next else steps.next_observations[..., :0],
-            self.policy_states(steps, nothing),
+            self.policy_states(steps),
         )
         return transitions.map(lambda array: array.reshape(steps.first.size, array.shape[-1]))
 
-    def policy_states(self, steps: Rollout | DemoSteps, nothing: np.ndarray) -> np.ndarray:
-        return nothing
+    def policy_states(self, steps: Rollout | DemoSteps) -> np.ndarray:
+        return _no_entries(steps)
+
+
+def _no_entries(steps: Rollout | DemoSteps) -> np.ndarray:
+    return np.empty((*steps.first.shape, 0), np.float32)

@@ -62,7 +62,7 @@ class AIRLReward(Adversary):
             average.detach().lerp_(latest.detach(), 1 / self.updates)
         return metrics
 
-    def policy_states(self, steps: Rollout | DemoSteps, nothing: np.ndarray) -> np.ndarray:
+    def policy_states(self, steps: Rollout | DemoSteps) -> np.ndarray:
         if isinstance(steps, Rollout):
             return steps.states_before
         return np.zeros((len(steps), self.policy.state_size), np.float32)

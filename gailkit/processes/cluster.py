@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from gailkit.errors import GailkitError, missing_extra
+from gailkit.errors import GailkitError, in_brief, missing_extra
 from gailkit.processes.handles import (
     LEAST_START_SECONDS,
     ONE_THREAD,
@@ -76,7 +76,7 @@ class RayHandle:
                 self._check_progress(time.monotonic() - since)
             message, self._answer = ray.get(self._answer), None
         except ray.exceptions.RayError as error:
-            raise HandleLost(f"{self._name} was lost ({_reason(error)}).") from error
+            raise HandleLost(f"{self._name} was lost ({in_brief(error)}).") from error
         return opened(message)[1]
 
     def close(self) -> None:
@@ -140,7 +140,7 @@ def _connect(ray: Any, address: str, modules: Iterable[str | None], stack: ExitS
             ray.init(address, **options)
     except (ConnectionError, ValueError, RuntimeError, OSError) as error:
         raise GailkitError(
-            f"Cannot reach Ray at {address} ({_reason(error)}). "
+            f"Cannot reach Ray at {address} ({in_brief(error)}). "
             "Give the address that `ray start --head` printed, or local."
         ) from error
 
@@ -181,7 +181,3 @@ def _own_code(modules: Iterable[str | None]) -> list[str]:
         if place and not any(Path(place).is_relative_to(folder) for folder in installed):
             paths.append(place)
     return sorted(paths)
-
-
-def _reason(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:120].rstrip(".")

@@ -14,7 +14,7 @@ import numpy as np
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout
 from gailkit.envs.source import EnvSource
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, in_brief
 from gailkit.policies.actor import Actor
 from gailkit.rollout.episodes import Player
 
@@ -47,8 +47,7 @@ class Camera:
 
                 Player(observations, actions, int(_MOST_SECONDS * rate) + 1).play(actor, [env], [seed], on_step)
         except Exception as error:
-            reason = (str(error).splitlines() or [type(error).__name__])[0][:200].rstrip(".")
-            raise GailkitError(f"The environment could not be drawn ({reason}). {RENDERER_ADVICE}") from error
+            raise GailkitError(f"The environment could not be drawn ({in_brief(error)}). {RENDERER_ADVICE}") from error
         return _encode(frames, rate / every)
 
     def close(self) -> None:

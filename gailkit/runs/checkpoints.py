@@ -12,7 +12,7 @@ import gymnasium as gym
 import torch
 
 from gailkit.envs.spaces import describe, space_from_json, space_to_json
-from gailkit.errors import GailkitError, warn
+from gailkit.errors import GailkitError, in_brief, warn
 from gailkit.files import atomic_path
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import PolicySettings
@@ -105,9 +105,8 @@ def unpacking(checkpoint: Checkpoint) -> Iterator[None]:
     except GailkitError:
         raise
     except Exception as error:
-        reason = (str(error).splitlines() or [type(error).__name__])[0][:100]
         raise DamagedCheckpoint(
-            f"{checkpoint.path} is damaged or is no gailkit checkpoint ({reason}). "
+            f"{checkpoint.path} is damaged or is no gailkit checkpoint ({in_brief(error)}). "
             "Copy it again, or use another of the run's checkpoints."
         ) from error
 

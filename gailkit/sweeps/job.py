@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gailkit.errors import GailkitError, GailkitWarning
+from gailkit.errors import GailkitWarning, describe
 from gailkit.optimizers import Optimizer, register_optimizer
 from gailkit.policies.cores import Core, register_core
 from gailkit.runs.checkpoints import previous_path
@@ -58,11 +58,12 @@ class Job:
         parts: tuple[type[Core], type[Optimizer]],
         on_progress: Callable[[], None],
     ) -> None:
+        """A pool passes `on_progress` to all that it serves. A job needs none, because `next_news` never waits long."""
         # The sweep's process may have registered these from Python.
         register_core(request.settings.policy.core, parts[0])
         register_optimizer(request.settings.run.optimizer, parts[1])
         self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-", ignore_cleanup_errors=True)
-        self._folder, self._request, self._on_progress = RunFolder(self._temporary.name), request, on_progress
+        self._folder, self._request = RunFolder(self._temporary.name), request
         for name, content in files.items():
             (self._folder.path / name).parent.mkdir(exist_ok=True)
             (self._folder.path / name).write_bytes(content)
@@ -88,14 +89,12 @@ class Job:
             try:
                 Launch.prepare(self._request, self._folder, resumes=self._folder.has_begun).run(self._observe)
             except BaseException as error:
-                text = str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
-                news.error = text.replace(str(self._folder.path), "the run")
+                news.error = describe(error).replace(str(self._folder.path), "the run")
         news.warnings = [str(each.message) for each in caught if each.category is GailkitWarning]
         news.files = read_files(self._folder, self._seen)
         self._news.put(news)
 
     def _observe(self, metrics: Metrics) -> None:
-        self._on_progress()
         saved_at = self._folder.checkpoint_path("resume").stat().st_mtime_ns
         if saved_at != self._saved_at:
             self._saved_at = saved_at

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from gailkit.envs.source import EnvLike
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, describe
 from gailkit.files import atomic_path
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.policies.cores import CORES
@@ -75,8 +75,7 @@ class Runner:
                 try:
                     report(self._see_through(run, folder))
                 except Exception as error:
-                    text = str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
-                    report(Outcome(folder.path, "failed", text))
+                    report(Outcome(folder.path, "failed", describe(error)))
 
     def _see_through(self, run: PlannedRun, folder: RunFolder) -> Outcome:
         folder.check_free(force=True)

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos import hdf5, layout
-from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.episode import Demos, Episode, flat_rewards
 from gailkit.demos.formats.groups import Group
 from gailkit.demos.formats.job import Job, listed, nest
 from gailkit.demos.formats.json_files import json_object, read_json_object
@@ -102,9 +102,7 @@ def _episode(job: Job, group: Group) -> Episode:
         key: _observations(job, group, stored[key], f"observations/{key}".rstrip("/"), leaf)
         for key, leaf in wanted.items()
     }
-    actions, rewards = group.needed("actions"), group.optional("rewards")
-    if rewards is not None and rewards.shape[1:] == (1,):
-        rewards = rewards[:, 0]
+    actions, rewards = group.needed("actions"), flat_rewards(group.optional("rewards"))
     flags = {"actions": actions}
     for name, meaning in (("terminations", "terminated"), ("truncations", "truncated")):
         if (values := group.optional(name)) is not None:

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from gailkit.demos import hdf5
-from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.episode import Demos, Episode, flat_rewards
 from gailkit.demos.formats.groups import Group
 from gailkit.demos.formats.job import Job, listed, natural_order
 from gailkit.demos.formats.json_files import json_object
@@ -43,8 +43,7 @@ def read_robomimic(job: Job) -> Iterator[Episode]:
             if not np.all(group.node.attrs.get("success", True)):
                 job.note("Some episodes are marked as failures. They are imported too.")
             job.check_total(f"samples in {name}", group.node.attrs.get("num_samples"), len(actions))
-            rewards = rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards
-            yield Episode(len(actions), job.combine(parts, group.where), actions, rewards)
+            yield Episode(len(actions), job.combine(parts, group.where), actions, flat_rewards(rewards))
 
 
 def _default_keys(stored: dict[str, h5py.Dataset]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gailkit.demos.episode import Ending, Episode
+from gailkit.demos.episode import Ending, Episode, flat_rewards
 from gailkit.demos.hdf5 import check_episode_size
 from gailkit.errors import GailkitError
 
@@ -80,14 +80,12 @@ def ending_of(rows: Rows) -> Ending:
 
 def to_episode(rows: Rows, ending: Ending | None = None) -> Episode:
     """The episode has its final observation where the rows have `next_observations`, or one observation more."""
-    observations, actions, rewards = rows["observations"], rows.get("actions"), rows.get("rewards")
+    observations, actions, rewards = rows["observations"], rows.get("actions"), flat_rewards(rows.get("rewards"))
     if "next_observations" in rows:
         observations = np.concatenate([observations, rows["next_observations"][-1:]])
     stepwise = [name for name in ("actions", "rewards", "next_observations", "terminated", "truncated") if name in rows]
     if actions is not None and actions.dtype.kind in "iu" and actions.shape[1:] == (1,):
         actions = actions[:, 0]
-    if rewards is not None and rewards.shape[1:] == (1,):
-        rewards = rewards[:, 0]
     steps = len(rows[stepwise[0]]) if stepwise else len(observations) - 1
     return Episode(
         steps,
