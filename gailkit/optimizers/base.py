@@ -1,17 +1,30 @@
 """The interface of a policy optimizer."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from torch import Tensor
 
-from gailkit.optimizers.batch import Batch
+from gailkit.optimizers.batch import Batch, Sequences
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import Settings
 
 ExtraLoss: TypeAlias = Callable[[], Tensor | float]
 """A further loss of the policy's present weights, such as the cloning term."""
+
+
+@dataclass(frozen=True)
+class AnchoredLoss:
+    """An extra loss that also says where it holds the policy's actions, so that TRPO can allow for its curvature."""
+
+    loss: Callable[[], Tensor]
+    weight: float
+    anchors: Sequences
+
+    def __call__(self) -> Tensor:
+        return self.weight * self.loss()
 
 
 class Optimizer:

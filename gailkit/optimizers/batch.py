@@ -15,13 +15,23 @@ from gailkit.rollout.rollout import Rollout
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Every field is [T, B, ...]: B sequences of T steps."""
+class Sequences:
+    """What a policy reads. Every field is [T, B, ...]: B sequences of T steps."""
 
     observations: Observations[Tensor]
     first: Tensor
     states: Tensor
-    """The policy's state before each step, as it was when acting."""
+    """The policy's state before each step, as it was when acting. An unroll needs only the first row."""
+
+    def distribution(self, policy: Policy) -> Distribution:
+        """The policy's present action distribution [T, B], unrolled from each sequence's stored state."""
+        return policy(self.observations, self.first, self.states[0])[0]
+
+
+@dataclass(frozen=True)
+class Batch(Sequences):
+    """Sequences, with what the policy did in them."""
+
     samples: Tensor
     advantages: Tensor
     """Standardised over the rollout, plus the entropy bonus."""
@@ -45,10 +55,6 @@ class Batch:
     @property
     def sequences(self) -> int:
         return self.first.shape[1]
-
-    def distribution(self, policy: Policy) -> Distribution:
-        """The policy's present action distribution [T, B], unrolled from each sequence's stored state."""
-        return policy(self.observations, self.first, self.states[0])[0]
 
     def ratios(self, distribution: Distribution) -> Tensor:
         """pi(a | s) / pi_old(a | s) [T, B]."""

@@ -29,8 +29,9 @@ class Critic(nn.Module):
 
     def __init__(self, policy: Policy, settings: CriticSettings, generator: np.random.Generator) -> None:
         super().__init__()
+        assert settings.learning_rate is not None
         self.settings, self.generator, self.tensor = settings, generator, policy.tensor
-        self.recall = policy.recall
+        self.learning_rate, self.recall = settings.learning_rate, policy.recall
         self.encoder = Encoder(policy.observations)
         self.encoder.standardizer.load_state_dict(policy.encoder.standardizer.state_dict())
         self.network = scalar_network(self.encoder.size + policy.recall_size, settings.width)
@@ -80,7 +81,7 @@ class Critic(nn.Module):
                     self._inputs(observations[rows], memory[rows]) if fixed is None else fixed.index_select(0, rows)
                 )
                 loss = nn.functional.mse_loss(self.network(inputs), standardized.index_select(0, rows))
-                self.adam.descend(loss, self.settings.learning_rate)
+                self.adam.descend(loss, self.learning_rate)
         return {"critic_loss": loss.item()}
 
     @torch.no_grad()

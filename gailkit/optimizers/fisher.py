@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gailkit.maths.descent import flat_gradient, unflatten
-from gailkit.optimizers.batch import Batch
+from gailkit.optimizers.batch import Sequences
 from gailkit.policies.cores.base import twice_differentiable
 from gailkit.policies.cores.gated import GatedCore, GateWeights
 from gailkit.policies.networks import tanh
@@ -18,7 +18,7 @@ from gailkit.policies.policy import Policy
 class GeneralFisher:
     """F v = d/dw (dKL/dw . v): a double backward through plain operations. It serves any core or encoder."""
 
-    def __init__(self, policy: Policy, batch: Batch) -> None:
+    def __init__(self, policy: Policy, batch: Sequences) -> None:
         self.parameters = list(policy.parameters())
         with twice_differentiable():
             distribution = batch.distribution(policy)
@@ -36,7 +36,7 @@ class FastFisher:
     once. Each product then pushes v forward through the layers' slopes, and pulls M J v back with autograd.
     """
 
-    def __init__(self, policy: Policy, batch: Batch) -> None:
+    def __init__(self, policy: Policy, batch: Sequences) -> None:
         self.policy, self.parameters, self.steps = policy, list(policy.parameters()), batch.first.numel()
         self.features, _ = policy.perceive(batch.observations, batch.first, batch.states[0])
         inputs = tanh(policy.input_layer(self.features))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gailkit.maths.conjugate_gradient import conjugate_gradient
 from gailkit.maths.descent import flat_gradient, unflatten
-from gailkit.optimizers.base import ExtraLoss, Optimizer
+from gailkit.optimizers.base import AnchoredLoss, ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
 from gailkit.optimizers.fisher import FastFisher, GeneralFisher
 from gailkit.policies.distributions import Distribution
@@ -17,6 +17,7 @@ from gailkit.policies.distributions import Distribution
 _BACKTRACK_RATIO = 0.7
 # A Fisher matrix from part of the rollout understates a step's KL. Aiming short saves most of the second tries.
 AIM = 0.7
+_ANCHOR_STIFFNESS = 4.0
 
 
 class TRPO(Optimizer):
@@ -30,22 +31,36 @@ class TRPO(Optimizer):
         extra = extra_loss()
         objective = _surrogate(windows, windows.distribution(self.policy)) - extra
         gradient = flat_gradient(objective, list(self.policy.parameters()))
-        direction, curvature = self._solve(gradient, windows)
+        direction, curvature = self._solve(gradient, windows, extra_loss)
         if not 0 < curvature < math.inf:
             return {"kl": 0.0, "step_fraction": 0.0}
         # Before the step every ratio is 1.
         start = (batch.advantages.mean() - extra).item()
         return self._line_search(direction * math.sqrt(2 * AIM * max_kl / curvature), batch, extra_loss, start, max_kl)
 
-    def _solve(self, gradient: Tensor, windows: Batch) -> tuple[Tensor, float]:
+    def _solve(self, gradient: Tensor, windows: Batch, extra_loss: ExtraLoss) -> tuple[Tensor, float]:
+        """The direction x, and x^T F x with F damped.
+
+        F knows only the states that the policy visits, so a step of small KL can wreck the fit to demos elsewhere, and
+        the line search would cut it to almost nothing. With the Fisher matrix F' of those anchors, (F + c F') x = g
+        finds a direction that spares them.
+        """
         settings = self.settings.trpo
         count = math.ceil(settings.fisher_fraction * windows.sequences)
         subset = windows.take(self.generator.permutation(windows.sequences)[:count])
         route = FastFisher if settings.fisher == "auto" and self.policy.is_built_in else GeneralFisher
         fisher = route(self.policy, subset)
-        return conjugate_gradient(
-            lambda vector: fisher(vector) + settings.damping * vector, gradient, settings.cg_steps
+
+        def damped(vector: Tensor) -> Tensor:
+            return fisher(vector) + settings.damping * vector
+
+        if not isinstance(extra_loss, AnchoredLoss):
+            return conjugate_gradient(damped, gradient, settings.cg_steps)
+        anchors, stiffness = route(self.policy, extra_loss.anchors), _ANCHOR_STIFFNESS * extra_loss.weight
+        direction, _ = conjugate_gradient(
+            lambda vector: damped(vector) + stiffness * anchors(vector), gradient, settings.cg_steps
         )
+        return direction, float(direction @ damped(direction))
 
     @torch.no_grad()
     def _line_search(

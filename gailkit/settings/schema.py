@@ -141,8 +141,8 @@ class DiscriminatorSettings(Section):
     replay: Count = 10
     """Recent rollouts that the policy's side is drawn from."""
     gradient_penalty: Weight | None = None
-    """The weight of the squared slope of the logit, between the two sides. Default: 1, or 0.1 for `airl`, whose
-    network must be as sharp as the policy's likelihood."""
+    """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions
+    without images, else 1; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
     motion: bool | None = None
     """Show it the observation's change. Default: with a recurrent policy, `keep_obs` or `state_only`."""
 
@@ -154,8 +154,9 @@ class CriticSettings(Section):
     """Lambda of generalised advantage estimation."""
     width: Count = 128
     """Units in each of the two hidden layers."""
-    learning_rate: Positive = 1e-3
-    """Adam's step size."""
+    learning_rate: Positive | None = None
+    """Adam's step size. Default: 0.004 for continuous actions without images, unless most demonstrated episodes
+    terminate; else 0.001."""
     warmup: CountOrZero | None = None
     """Iterations in which the critic learns before the policy does. Default: 8 with `init_from` or `rl` after
     cloning, 4 with many demos, else 0; never over a tenth of the run."""

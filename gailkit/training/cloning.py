@@ -1,16 +1,25 @@
 """Behaviour cloning: the policy's start, and a term in its loss afterwards."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from gailkit.demos.selection import DemoSteps
 from gailkit.maths.descent import Adam
-from gailkit.optimizers.base import ExtraLoss
+from gailkit.optimizers.base import AnchoredLoss, ExtraLoss
+from gailkit.optimizers.batch import Sequences
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import CloningSettings
 
 _MAX_GRAD_NORM = 1.0
+
+
+class _Draw(NamedTuple):
+    columns: np.ndarray
+    sequences: Sequences
+    noise: Tensor
 
 
 class Cloning:
@@ -50,18 +59,20 @@ class Cloning:
         if not weight:
             return lambda: 0.0
         draw = self._draw()
-        return lambda: weight * self._loss(draw)
+        return AnchoredLoss(lambda: self._loss(draw), weight, draw.sequences)
 
-    def _draw(self) -> tuple[np.ndarray, Tensor, Tensor]:
-        length, count = self.windows.first.shape
+    def _draw(self) -> _Draw:
+        (length, count), tensor, windows = self.windows.first.shape, self.policy.tensor, self.windows
         columns = self.generator.choice(count, min(count, max(1, self.settings.batch_size // length)), replace=False)
         noise = self.generator.standard_normal((length, len(columns), len(self.noise_scale)), np.float32)
-        return columns, self.states[self.policy.tensor(columns)], self.policy.tensor(noise * self.noise_scale)
-
-    def _loss(self, draw: tuple[np.ndarray, Tensor, Tensor]) -> Tensor:
-        (columns, state, noise), tensor, windows = draw, self.policy.tensor, self.windows
         observations, first = windows.observations[:, columns].map(tensor), tensor(windows.first[:, columns])
-        features, trail = self.policy.perceive(observations, first, state)
+        sequences = Sequences(observations, first, self.states[tensor(columns)][None])
+        return _Draw(columns, sequences, tensor(noise * self.noise_scale))
+
+    def _loss(self, draw: _Draw) -> Tensor:
+        (columns, sequences, noise), tensor, windows = draw, self.policy.tensor, self.windows
+        first, state = sequences.first, sequences.states[0]
+        features, trail = self.policy.perceive(sequences.observations, first, state)
         distribution, states = self.policy.decide(features + noise, trail, first, state)
         if torch.is_grad_enabled():  # A line search's trial weights leave no trace.
             self.states[tensor((columns + 1) % len(self.states))] = states[-1].detach()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.spatial.distance import pdist
 
-from gailkit.demos.selection import DemoSteps
+from gailkit.demos.selection import DemoSteps, Endings
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.source import EnvSource
 from gailkit.errors import GailkitError
@@ -31,30 +31,36 @@ _LEAST_SPACING = 0.03
 
 
 def with_defaults(
-    settings: Settings, source: EnvSource, policy: Policy, env: gym.Env, demos: DemoSteps | None
+    settings: Settings,
+    source: EnvSource,
+    policy: Policy,
+    env: gym.Env,
+    demos: DemoSteps | None,
+    endings: Endings | None,
 ) -> Settings:
     run, envs = settings.run, settings.rollout.envs
     has_images, continuous = bool(policy.observations.images), isinstance(policy.actions, ContinuousActions)
     steps = run.steps or (min(200_000 * policy.actions.size, 1_000_000) if continuous else 100_000)
     rollout_steps = settings.rollout.steps or min(128, max(16, steps // (24 * envs) // 16 * 16))
     protects_start = run.init_from is not None or (run.algo == "rl" and demos is not None)
-    trusts_demos = (
-        continuous and not has_images and run.algo in ("gail", "bc") and settings.cloning.enabled is not False
-    )
+    is_vector_control = continuous and not has_images
+    trusts_demos = is_vector_control and run.algo in ("gail", "bc") and settings.cloning.enabled is not False
     trust = trust_in_cloning(demos) if trusts_demos else 0.0
     cloning = {name: few ** (1 - trust) * many**trust for name, (few, many) in _CLONING.items()}
     warmup = _LONGEST_WARMUP if protects_start else round(trust * _LONGEST_WARMUP / 2)
+    seeks_an_end = endings is not None and endings.terminated.mean() > 0.5
     defaults: dict[str, Any] = {
         "run.steps": steps,
         "run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1,
         "run.entropy_bonus": 0.0 if continuous or run.algo == "airl" else 0.1,
         "rollout.steps": rollout_steps,
         "cloning.enabled": run.algo != "airl",
-        "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 1.0,
+        "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 0.3 if is_vector_control else 1.0,
         "cloning.noise": round(min(cloning["noise"], spacing(demos, policy)), 3) if continuous else 0.05,
         "cloning.steps": round(cloning["steps"]),
         "cloning.weight": round(cloning["weight"], 3),
         "cloning.half_life": round(cloning["half_life"], 3),
+        "critic.learning_rate": 4e-3 if is_vector_control and not seeks_an_end else 1e-3,
         "critic.warmup": min(warmup, steps // (10 * envs * rollout_steps)),
         "discriminator.motion": bool(policy.state_size or settings.policy.keep_obs or settings.demos.state_only),
     }

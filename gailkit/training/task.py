@@ -57,9 +57,9 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
         steps = _select(episodes, policy, settings) if episodes else None
         if request.start is None:
             _scale(policy, steps or _select(random_episodes(env, settings.run.seed), policy, Settings()))
-        settings = with_defaults(settings, source, policy, env, steps)
+        endings = settle_endings(episodes, limit, settings.demos.unknown_ends) if episodes else None
+        settings = with_defaults(settings, source, policy, env, steps, endings)
         check_memory(settings, env, workers_are_local)
-    endings = settle_endings(episodes, limit, settings.demos.unknown_ends) if episodes else None
     summary = _summary(episodes, steps, policy) if steps else None
     return Task(settings, source, limit, policy, steps, endings, _record(request, episodes), summary)
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from torch import distributions
 from torch.testing import assert_close
 
 from gailkit.optimizers import TRPO, trpo
+from gailkit.optimizers.base import AnchoredLoss
 from tests.synthetic import ALL_CORES, flat_weights, make_batch, make_policy, make_settings
 
 NO_STEP = {"kl": 0, "step_fraction": 0}
@@ -41,18 +43,40 @@ def test_a_small_full_step_lands_on_its_aim_below_the_bound():
     assert metrics["kl"] / metrics["step_fraction"] ** 2 == pytest.approx(0.7e-6, rel=0.02)
 
 
-def test_the_step_is_the_natural_gradient():
-    """With only the head's bias free, F is diagonal: (gain / deviation)^2."""
+def held_at(anchors, weight=0.5):
+    """Anchors without a loss, which leave the gradient and the line search as they are."""
+    return AnchoredLoss(lambda: torch.zeros(()), weight, anchors)
+
+
+@pytest.mark.parametrize(("weight", "stiffness"), [(0.0, 0.0), (0.5, 2.0)])
+def test_the_step_is_the_natural_gradient(weight, stiffness):
+    """With only the head's bias free, F is diagonal, (gain / deviation)^2, and the same at any anchors."""
     policy = make_policy().requires_grad_(False)
     bias = policy.head.linear.bias.requires_grad_()
     batch, before = make_batch(policy, double=True), bias.detach().clone()
     mean, log_std = batch.old_outputs.chunk(2, dim=-1)
     gain, variance = torch.tensor([1.0, 2.5]), torch.exp(2 * log_std[0, 0])
     gradient = (batch.advantages[..., None] * gain * (batch.samples - mean) / variance).mean((0, 1))
-    direction = gradient / (gain**2 / variance + 0.5)
-    metrics = update(policy, batch, max_kl=1e-4, damping=0.5)
+    fisher = gain**2 / variance
+    direction = gradient / ((1 + stiffness) * fisher + 0.5)
+    metrics = update(policy, batch, held_at(batch, weight) if weight else lambda: 0.0, max_kl=1e-4, damping=0.5)
     assert metrics["step_fraction"] == 1
-    assert_close(bias.detach() - before, direction * torch.sqrt(1.4e-4 / (direction @ gradient)))
+    assert_close(bias.detach() - before, direction * torch.sqrt(1.4e-4 / ((fisher + 0.5) @ direction**2)))
+
+
+@pytest.mark.parametrize("core", ALL_CORES)
+def test_a_step_of_the_same_size_spares_anchors_that_the_policy_does_not_visit(core):
+    def divergences(weight):
+        policy = make_policy(core)
+        batch = make_batch(policy, double=True)
+        elsewhere = replace(batch, observations=batch.observations.map(lambda part: part + 3))
+        elsewhere = replace(elsewhere, old_outputs=elsewhere.distribution(policy).outputs.detach())
+        metrics = update(policy, batch, held_at(elsewhere, weight), max_kl=1e-4, damping=1e-3, cg_steps=10)
+        return metrics["kl"], gaussian_kl(policy, elsewhere)
+
+    (free_step, free_harm), (held_step, held_harm) = divergences(0.0), divergences(0.5)
+    assert held_step > 0.6 * free_step
+    assert held_harm < 0.2 * free_harm
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "lstm"])

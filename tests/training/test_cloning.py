@@ -92,6 +92,18 @@ def test_the_term_is_one_function_throughout_an_update_and_another_in_the_next()
     assert term().item() == term().item() != cloning.term(0.0)().item()
 
 
+@pytest.mark.parametrize("core", ["mlp", "gru"])
+def test_the_terms_anchors_are_the_steps_that_it_scores(core):
+    policy = make_policy(core, window=4)
+    demos = make_demos(policy, [16], expert=lambda seen: 0 * seen[:, :2] + [0, 1])
+    cloning = make_cloning(policy, demos, batch_size=8, weight=0.4)
+    cloning.term(0.0)()
+    term = cloning.term(0.25)
+    losses = policy.head.cloning_loss(term.anchors.distribution(policy), torch.tensor([0.0, 1.0]))
+    assert (term.weight, losses.numel()) == (0.2, 8)
+    assert_close(term(), 0.2 * losses.mean())
+
+
 def test_a_line_searchs_trial_weights_leave_no_trace():
     def next_loss(trial):
         policy = make_policy("gru")
