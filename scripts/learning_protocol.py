@@ -30,15 +30,17 @@ class Row:
         return {"run.steps": self.steps, "run.seed": seed, **self.settings, **changes[variant]}
 
 
-def _sparse(task: str, steps: int, floor: float, published: str) -> Row:
-    settings = {"demos.max_episodes": 4, "demos.subsample": 20}
-    return Row("200 pairs, MLP", task, steps, floor, published, settings, ("gail", "bc", "no-bc"))
+def _sparse(task: str, steps: int, floor: float | None, published: str = "") -> Row:
+    return Row("200 pairs, MLP", task, steps, floor, published, {"demos.max_episodes": 4, "demos.subsample": 20})
 
 
 def _with_ppo(task: str) -> Row:
-    row = _sparse(task, 1_000_000, 0.9, "")
-    settings = row.settings | {"run.optimizer": "ppo"}
-    return replace(row, setting="200 pairs, MLP, PPO", settings=settings, variants=("gail", "bc"))
+    row = _sparse(task, 1_000_000, 0.9)
+    return replace(row, setting="200 pairs, MLP, PPO", settings=row.settings | {"run.optimizer": "ppo"})
+
+
+def _short(task: str, steps: int) -> Row:
+    return replace(_sparse(task, steps, None), setting="200 pairs, MLP, short")
 
 
 def _blind(task: str, episodes: int, steps: int, floor: float | None, published: str = "") -> Row:
@@ -49,10 +51,16 @@ def _blind(task: str, episodes: int, steps: int, floor: float | None, published:
 
 _NO_CLONING = {"cloning.enabled": False}
 ROWS = (
-    _sparse("Hopper-v5", 600_000, 0.95, "1.01"),
-    _sparse("HalfCheetah-v5", 600_000, 0.95, "1.01"),
-    replace(_sparse("Walker2d-v5", 2_000_000, 0.85, "0.73"), variants=("gail", "bc")),
-    replace(_sparse("Ant-v5", 2_000_000, 0.85, "0.75"), variants=("gail", "bc")),
+    replace(_sparse("Hopper-v5", 600_000, 0.95, "1.01"), variants=("gail", "bc", "no-bc")),
+    replace(_sparse("HalfCheetah-v5", 600_000, 0.95, "1.01"), variants=("gail", "bc", "no-bc")),
+    _sparse("Walker2d-v5", 2_000_000, 0.85, "0.73"),
+    _sparse("Ant-v5", 2_000_000, 0.85, "0.75"),
+    _short("Hopper-v5", 150_000),
+    _short("HalfCheetah-v5", 150_000),
+    _short("Walker2d-v5", 500_000),
+    _short("Ant-v5", 500_000),
+    _sparse("Hopper-v5-falls", 600_000, None),
+    _sparse("Walker2d-v5-falls", 2_000_000, None),
     _with_ppo("Hopper-v5"),
     _with_ppo("HalfCheetah-v5"),
     _blind("Hopper-v5", 10, 1_000_000, 0.95, "0.82"),

@@ -3,7 +3,8 @@
 
 EXPERTS is your copy of the repository openai/imitation, or any folder that holds its expert files. Each task gets
 10 episodes with sampled actions. Reset seeds count from 0 and also seed the action noise. Episodes in which a
-locomotion expert fell are skipped.
+locomotion expert fell are skipped, except in the two files whose names end in -falls. Walker2d's expert falls by
+itself, and Hopper's does once more noise is added to its actions.
 """
 
 import itertools
@@ -27,13 +28,14 @@ EXPERT_FILES = {
     "CartPole-v1": "CartPole-v0.h5",
     "MountainCar-v0": "MountainCar-v0.h5",
 }
+EXTRA_NOISE_WITH_FALLS = {"Hopper-v5": 0.38, "Walker2d-v5": 0.0}
 ACTIVATIONS = {"tanh": np.tanh, "lrelu": lambda values: np.maximum(values, 0.01 * values)}
 
 
 class PaperExpert:
     """The last snapshot in an expert file: a standardiser, affine layers, and logits or a Gaussian."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, extra_noise: float = 0.0) -> None:
         with h5py.File(path, "r") as file:
             layers = json.loads(json.loads(file.attrs["args"])["policy_hidden_spec"])
             self.activation = ACTIVATIONS[next(layer["func"] for layer in layers if "func" in layer)]
@@ -42,7 +44,9 @@ class PaperExpert:
             self.deviation = np.sqrt(np.maximum(squares - self.mean**2, 0)) + 1e-6
             groups = [*policy["hidden/FeedforwardNet"].values(), policy["out"]]
             self.layers = [(group["AffineLayer/W"][()], group["AffineLayer/b"][0]) for group in groups]
-            self.log_std = policy["logstdevs_1_Da"][0] if "logstdevs_1_Da" in policy else None
+            self.noise = (
+                np.hypot(np.exp(policy["logstdevs_1_Da"][0]), extra_noise) if "logstdevs_1_Da" in policy else None
+            )
 
     def sample(self, observation: np.ndarray, generator: np.random.Generator) -> np.ndarray | int:
         # Ant once also reported the six forces on the world body, which are always zero.
@@ -51,10 +55,10 @@ class PaperExpert:
         for weight, bias in self.layers[:-1]:
             values = self.activation(values @ weight + bias)
         outputs = values @ self.layers[-1][0] + self.layers[-1][1]
-        if self.log_std is None:
+        if self.noise is None:
             weights = np.exp(outputs - outputs.max())
             return int(generator.choice(len(weights), p=weights / weights.sum()))
-        return np.clip(outputs + np.exp(self.log_std) * generator.standard_normal(len(outputs)), -1, 1).astype("f4")
+        return np.clip(outputs + self.noise * generator.standard_normal(len(outputs)), -1, 1).astype("f4")
 
 
 def play(env: gym.Env, expert: PaperExpert, seed: int) -> gailkit.Episode:
@@ -70,25 +74,31 @@ def play(env: gym.Env, expert: PaperExpert, seed: int) -> gailkit.Episode:
     return gailkit.Episode(len(actions), *arrays, "terminated" if terminated else "truncated", seed)
 
 
+def record(experts: Path, env_id: str, keeps_falls: bool) -> gailkit.Demos:
+    name = EXPERT_FILES[env_id]
+    path = next(experts.rglob(name), None)
+    if path is None:
+        raise GailkitError(f"There is no {name} under {experts}. Give a copy of openai/imitation.")
+    expert = PaperExpert(path, EXTRA_NOISE_WITH_FALLS[env_id] if keeps_falls else 0.0)
+    with EnvSource.from_user(env_id).make() as env:
+        played = (play(env, expert, seed) for seed in range(200))
+        kept = (each for each in played if keeps_falls or each.ending == "truncated" or env_id == "MountainCar-v0")
+        return gailkit.Demos(list(itertools.islice(kept, 10)), env_id, provenance={"expert": name})
+
+
 @click.command(help=__doc__)
 @click.argument("experts", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", type=click.Path(path_type=Path), default="paper-demos", show_default=True)
 @click.option("--force", is_flag=True, help="Replace files in --out.")
 def main(experts: Path, out: Path, force: bool) -> None:
-    for env_id, name in EXPERT_FILES.items():
-        path = next(experts.rglob(name), None)
-        if path is None:
-            raise click.ClickException(f"There is no {name} under {experts}. Give a copy of openai/imitation.")
+    for task in (*EXPERT_FILES, *(f"{env_id}-falls" for env_id in EXTRA_NOISE_WITH_FALLS)):
         try:
-            expert, env = PaperExpert(path), EnvSource.from_user(env_id).make()
-            played = (play(env, expert, seed) for seed in range(200))
-            upright = (each for each in played if each.ending == "truncated" or env_id == "MountainCar-v0")
-            demos = gailkit.Demos(list(itertools.islice(upright, 10)), env_id, provenance={"expert": name})
-            gailkit.save_demos(demos, out / f"{env_id}.h5", force)
+            demos = record(experts, task.removesuffix("-falls"), task.endswith("-falls"))
+            gailkit.save_demos(demos, out / f"{task}.h5", force)
         except GailkitError as error:
             raise click.ClickException(str(error)) from error
         returns = [each.total_reward or 0.0 for each in demos.episodes]
-        click.echo(f"{out / env_id}.h5: {len(returns)} episodes, mean return {np.mean(returns):.1f}")
+        click.echo(f"{out / task}.h5: {len(returns)} episodes, mean return {np.mean(returns):.1f}")
 
 
 if __name__ == "__main__":
