@@ -21,9 +21,16 @@ class Row:
     published: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     variants: tuple[str, ...] = ("gail", "bc")
+    cloned_as: str | None = None
+    """The setting whose `bc` runs serve this row too, because cloning takes no steps and has no optimizer."""
 
     def name(self, variant: str, seed: int) -> str:
-        return f"{self.setting} / {self.task} / {variant} / {seed}"
+        setting = self.cloned_as if variant == "bc" and self.cloned_as else self.setting
+        return f"{setting} / {self.task} / {variant} / {seed}"
+
+    def varied(self, label: str, changes: dict[str, Any]) -> "Row":
+        setting, settings = f"{self.setting}, {label}", self.settings | changes
+        return replace(self, setting=setting, settings=settings, variants=("gail",), cloned_as=self.setting)
 
     def settings_of(self, variant: str, seed: int) -> dict[str, Any]:
         changes = {"gail": {}, "bc": {"run.algo": "bc", "cloning.enabled": True}, "no-bc": {"cloning.enabled": False}}
@@ -35,12 +42,11 @@ def _sparse(task: str, steps: int, floor: float | None, published: str = "") -> 
 
 
 def _with_ppo(task: str) -> Row:
-    row = _sparse(task, 1_000_000, 0.9)
-    return replace(row, setting="200 pairs, MLP, PPO", settings=row.settings | {"run.optimizer": "ppo"})
+    return _sparse(task, 1_000_000, 0.9).varied("PPO", {"run.optimizer": "ppo"})
 
 
 def _short(task: str, steps: int) -> Row:
-    return replace(_sparse(task, steps, None), setting="200 pairs, MLP, short")
+    return _sparse(task, steps, None).varied("short", {})
 
 
 def _blind(task: str, episodes: int, steps: int, floor: float | None, published: str = "") -> Row:

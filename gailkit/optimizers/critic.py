@@ -29,9 +29,8 @@ class Critic(nn.Module):
 
     def __init__(self, policy: Policy, settings: CriticSettings, generator: np.random.Generator) -> None:
         super().__init__()
-        assert settings.learning_rate is not None
         self.settings, self.generator, self.tensor = settings, generator, policy.tensor
-        self.learning_rate, self.recall = settings.learning_rate, policy.recall
+        self.recall = policy.recall
         self.encoder = Encoder(policy.observations)
         self.encoder.standardizer.load_state_dict(policy.encoder.standardizer.state_dict())
         self.network = scalar_network(self.encoder.size + policy.recall_size, settings.width)
@@ -68,6 +67,7 @@ class Critic(nn.Module):
         return advantages, advantages + values
 
     def fit(self, rollout: Rollout, targets: np.ndarray) -> dict[str, float]:
+        assert self.settings.learning_rate is not None, "A run settles its defaults first."
         mean, deviation = self._track(targets)
         observations = rollout.observations.map(lambda part: self.tensor(part).flatten(0, 1))
         memory = self.recall(observations, self.tensor(rollout.states_before).flatten(0, 1))
@@ -81,7 +81,7 @@ class Critic(nn.Module):
                     self._inputs(observations[rows], memory[rows]) if fixed is None else fixed.index_select(0, rows)
                 )
                 loss = nn.functional.mse_loss(self.network(inputs), standardized.index_select(0, rows))
-                self.adam.descend(loss, self.learning_rate)
+                self.adam.descend(loss, self.settings.learning_rate)
         return {"critic_loss": loss.item()}
 
     @torch.no_grad()

@@ -17,6 +17,7 @@ from gailkit.policies.distributions import Distribution
 _BACKTRACK_RATIO = 0.7
 # A Fisher matrix from part of the rollout understates a step's KL. Aiming short saves most of the second tries.
 AIM = 0.7
+# How far the anchors count beyond their loss's weight. Chosen on Hopper, from 1, 4 and 16.
 _ANCHOR_STIFFNESS = 4.0
 
 
