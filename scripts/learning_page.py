@@ -105,7 +105,9 @@ def draw_curves(results: dict[str, Run]) -> None:
                 axes.plot(*points.T, color=color, linewidth=1)
         axes.axhline(1, color="black", linewidth=0.6)
         axes.set_title(f"{row.task}\n{row.setting}", fontsize=9)
-        axes.set(xlabel="million steps", ylabel="score" if number % 4 == 1 else "", ylim=(-0.1, 1.3))
+        low, high = axes.get_ylim()
+        axes.set(xlabel="million steps", ylabel="score" if number % 4 == 1 else "")
+        axes.set_ylim(min(low, -0.1), max(high, 1.3))
     figure.savefig(CURVES, dpi=80)
 
 

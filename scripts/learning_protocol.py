@@ -72,9 +72,9 @@ ROWS = (
     _blind("Hopper-v5", 10, 1_000_000, 0.95, "0.82"),
     _blind("HalfCheetah-v5", 10, 1_000_000, 0.95, "0.90"),
     _blind("Walker2d-v5", 10, 2_000_000, 0.75, "0.90"),
+    _blind("Ant-v5", 10, 2_000_000, None, "0.76"),
+    _blind("Hopper-v5", 1, 1_000_000, None),
     _blind("HalfCheetah-v5", 1, 1_000_000, 0.8),
     Row("4 episodes, no cloning", "MountainCar-v0", 500_000, 0.9, "", {"demos.max_episodes": 4, **_NO_CLONING}),
     Row("An expert that ends early, no cloning", EARLY_ENDING, 500_000, None, "", _NO_CLONING),
-    _blind("Hopper-v5", 1, 1_000_000, None),
-    _blind("Ant-v5", 10, 2_000_000, None, "0.76"),
 )
