@@ -29,6 +29,12 @@ def connections(process):
         return process.net_connections()
     except psutil.NoSuchProcess:
         return []
+
+def actor_of(node):
+    raylet = node.all_processes["raylet"][0].process.pid
+    children = [each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == raylet]
+    (actor,) = [each for each in children if "_Host" in str(each.info["cmdline"])]
+    return actor
 """
 
 
@@ -77,6 +83,8 @@ def test_a_cluster_outlives_a_node_and_needs_none_of_the_users_files(tmp_path):
                 def kill_a_node(metrics):
                     check_loopback()
                     if metrics["iteration"] == 1:
+                        # Ray kills the raylet alone, and its actors can outlast a run as short as this one.
+                        actor_of(nodes[0]).kill()
                         cluster.remove_node(nodes[0], allow_graceful=False)
 
                 arguments = {"env": "mine:Mine-v0", "policy": "gru", "steps": 160}
