@@ -14,7 +14,7 @@ import numpy as np
 from benchmarking import append_line, describe_machine, reference_demos_option, swept
 from controllers import cart_runaway
 from learning_page import RESULTS, read_results, write_page
-from learning_protocol import EARLY_ENDING, EPISODES, ROWS, SEEDS
+from learning_protocol import EARLY_ENDING, EPISODES, ROWS
 
 import gailkit
 from gailkit.evaluation.scores import normalized_score
@@ -70,8 +70,7 @@ def main(demos: Path, out: Path, only: str, **options: Any) -> None:
         name: row.settings_of(variant, seed)
         | {"demos.files": [str(early_ending if row.task == EARLY_ENDING else demos / f"{row.task}.h5")]}
         for row in ROWS
-        for variant in row.variants
-        for seed in SEEDS
+        for variant, seed in row.runs()
         if only in (name := row.name(variant, seed)) and name not in done
     }
     for name, outcome in swept(missing, out, **options):

@@ -1,10 +1,11 @@
 """From the learning benchmark's results to the tables and curves of docs/benchmarks.md."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from benchmarking import DOCS, fill_page, markdown_table, read_lines
-from learning_protocol import EARLY_ENDING, ROWS, SEEDS, Row
+from learning_protocol import EARLY_ENDING, ROWS, SEEDS, UNSEEN_SEEDS, Row
 from matplotlib.figure import Figure
 from scipy.stats import spearmanr
 
@@ -20,9 +21,9 @@ def read_results() -> dict[str, Run]:
     return {run["name"]: run for run in read_lines(RESULTS)}
 
 
-def _runs(results: dict[str, Run], row: Row, variant: str) -> list[Run]:
+def _runs(results: dict[str, Run], row: Row, variant: str, seeds: tuple[int, ...] = SEEDS) -> list[Run]:
     """All the seeds, or none: a mean over those that happened to finish first would mislead."""
-    names = [row.name(variant, seed) for seed in SEEDS]
+    names = [row.name(variant, seed) for seed in seeds]
     return [results[name] for name in names] if set(names) <= results.keys() else []
 
 
@@ -42,15 +43,21 @@ def _steps_to_goal(runs: list[Run]) -> str:
     return ", ".join(_thousands(check["env_steps"]) if check else "never" for check in map(_first_at_goal, runs))
 
 
+def _score(runs: list[Run]) -> str:
+    return f"**{_mean(runs)}** ({', '.join(_mean([run]) for run in runs)})"
+
+
+def _floor(row: Row, runs: list[Run]) -> str:
+    missed = row.floor is not None and np.mean([run["score"] for run in runs]) < row.floor
+    return f"{row.floor or ''}{', missed' if missed else ''}"
+
+
 def score_table(results: dict[str, Run]) -> str:
     lines = []
     for row in ROWS:
         gail, cloning, alone = (_runs(results, row, variant) for variant in ("gail", "bc", "no-bc"))
         if gail and row.task != EARLY_ENDING:
-            score = f"**{_mean(gail)}** ({', '.join(_mean([run]) for run in gail)})"
-            missed = row.floor is not None and np.mean([run["score"] for run in gail]) < row.floor
-            floor = f"{row.floor or ''}{', missed' if missed else ''}"
-            figures = score, _mean(cloning), _mean(alone), floor, row.published, _steps_to_goal(gail)
+            figures = _score(gail), _mean(cloning), _mean(alone), _floor(row, gail), row.published, _steps_to_goal(gail)
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
     table = markdown_table([*header, f"First check at {_GOAL}"], lines)
@@ -58,14 +65,24 @@ def score_table(results: dict[str, Run]) -> str:
     return table + (f"\n\nNot measured yet: {'; '.join(missing)}." if missing else "")
 
 
+def unseen_table(results: dict[str, Run]) -> str:
+    lines = []
+    for row in ROWS:
+        gail, cloning = (_runs(results, row, variant, UNSEEN_SEEDS) for variant in ("gail", "bc"))
+        if gail and row.task != EARLY_ENDING:
+            lines.append([row.setting, row.task, _score(gail), _mean(cloning), _floor(row, gail)])
+    return markdown_table(["Setting", "Task", "Score (each seed)", "`--algo bc`", "Floor"], lines)
+
+
 def endings_table(results: dict[str, Run]) -> str:
     row, lines = next(row for row in ROWS if row.task == EARLY_ENDING), []
-    for label, variant in (("`--no-bc`", "gail"), ("`--algo bc`", "bc")):
-        if runs := _runs(results, row, variant):
+    for seeds, (label, variant) in product((SEEDS, UNSEEN_SEEDS), (("`--no-bc`", "gail"), ("`--algo bc`", "bc"))):
+        if runs := _runs(results, row, variant, seeds):
             lengths, expert = [run["length"] for run in runs], runs[0]["expert_length"]
             each = ", ".join(f"{length:.0f}" for length in lengths)
-            lines.append([label, f"{np.mean(lengths):.1f} ({each})", expert, f"{np.mean(lengths) / expert - 1:+.1%}"])
-    return markdown_table(["Method", "Episode length (each seed)", "The expert's", "Difference"], lines)
+            figures = f"{np.mean(lengths):.1f} ({each})", expert, f"{np.mean(lengths) / expert - 1:+.1%}"
+            lines.append([label, ", ".join(map(str, seeds)), *figures])
+    return markdown_table(["Method", "Seeds", "Episode length (each seed)", "The expert's", "Difference"], lines)
 
 
 def ranking_table(results: dict[str, Run]) -> str:
@@ -116,6 +133,7 @@ def write_page() -> None:
     blocks = {
         "machine": "; ".join(sorted({run["machine"] for run in results.values()})) + ".",
         "scores": score_table(results),
+        "unseen": unseen_table(results),
         "endings": endings_table(results),
         "ranking": ranking_table(results),
         "peer": peer_table(results),

@@ -1,10 +1,13 @@
 """The rows of the learning benchmark. Every row uses the default settings, but for those that define it."""
 
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 SEEDS = (1, 2, 3)
 """The defaults were tuned on seeds from 100 up."""
+UNSEEN_SEEDS = (11, 12, 13)
+"""For the rows with a floor. No default may rest on a run with one of these."""
 EPISODES = 50
 POSITIONS = {"Hopper-v5": "0:5", "Walker2d-v5": "0:8", "HalfCheetah-v5": "0:8", "Ant-v5": "0:13"}
 EARLY_ENDING = "CartPole-v1-runaway"
@@ -27,6 +30,13 @@ class Row:
     def name(self, variant: str, seed: int) -> str:
         setting = self.cloned_as if variant == "bc" and self.cloned_as else self.setting
         return f"{setting} / {self.task} / {variant} / {seed}"
+
+    def runs(self) -> list[tuple[str, int]]:
+        """Each run's variant and seed."""
+        runs = list(product(self.variants, SEEDS))
+        if self.floor is not None or self.task == EARLY_ENDING:
+            runs += product(("gail", "bc"), UNSEEN_SEEDS)
+        return runs
 
     def varied(self, label: str, changes: dict[str, Any]) -> "Row":
         setting, settings = f"{self.setting}, {label}", self.settings | changes
