@@ -41,8 +41,9 @@ class RunSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
     entropy_bonus: Weight | None = None
-    """The weight of the policy's entropy beside standardised advantages. Default: 0.1 for discrete actions, which
-    would soon stop exploring; else 0, as with `airl`, whose reward has its own."""
+    """The weight of the policy's entropy beside standardised advantages. It fades to 0 over the first 60% of the
+    run. Default: 0.1 for discrete actions, which would soon stop exploring; else 0, as with `airl`, whose reward has
+    its own."""
     threads: Annotated[int, Field(ge=1, le=256)] | None = None
     """The learner's threads. Default: 1, or half the cores, up to 4, for images. More crawl beside other work."""
     checkpoint_seconds: Weight = 20.0
@@ -141,8 +142,8 @@ class DiscriminatorSettings(Section):
     replay: Count = 10
     """Recent rollouts that the policy's side is drawn from."""
     gradient_penalty: Weight | None = None
-    """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions
-    without images, else 1; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
+    """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
+    for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
     motion: bool | None = None
     """Show it the observation's change. Default: with a recurrent policy, `keep_obs` or `state_only`."""
 

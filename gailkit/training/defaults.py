@@ -49,13 +49,14 @@ def with_defaults(
     cloning = {name: few ** (1 - trust) * many**trust for name, (few, many) in _CLONING.items()}
     warmup = _LONGEST_WARMUP if protects_start else round(trust * _LONGEST_WARMUP / 2)
     seeks_an_end = endings is not None and endings.terminated.mean() > 0.5
+    penalty = 1.0 if has_images else 0.3 if continuous else 0.1
     defaults: dict[str, Any] = {
         "run.steps": steps,
         "run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1,
         "run.entropy_bonus": 0.0 if continuous or run.algo == "airl" else 0.1,
         "rollout.steps": rollout_steps,
         "cloning.enabled": run.algo != "airl",
-        "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else 0.3 if is_vector_control else 1.0,
+        "discriminator.gradient_penalty": 0.1 if run.algo == "airl" else penalty,
         "cloning.noise": round(min(cloning["noise"], spacing(demos, policy)), 3) if continuous else 0.05,
         "cloning.steps": round(cloning["steps"]),
         "cloning.weight": round(cloning["weight"], 3),

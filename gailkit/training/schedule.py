@@ -3,6 +3,7 @@
 from gailkit.settings.schema import Settings
 
 _LEAST_STEP_SCALE = 0.1
+_EXPLORING_SHARE = 0.6
 
 
 class Schedule:
@@ -52,6 +53,15 @@ class Schedule:
         At a constant step size, policy and discriminator circle each other and the score swings.
         """
         return min(1.0, max(_LEAST_STEP_SCALE, 2 * (1 - self.progress)))
+
+    @property
+    def entropy_scale(self) -> float:
+        """The share of the entropy bonus that is left.
+
+        Near the expert the reward is almost flat, so a lasting bonus keeps the policy random. The discriminator then
+        judges episodes that are unlike the greedy ones, whose faults go uncorrected.
+        """
+        return max(0.0, 1 - self.progress / _EXPLORING_SHARE)
 
     @property
     def is_warming_up(self) -> bool:

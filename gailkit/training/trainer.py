@@ -108,7 +108,8 @@ class Trainer:
 
     def _improve_policy(self, rollout: Rollout, advantages: np.ndarray) -> Metrics:
         run, schedule, metrics = self.task.settings.run, self.schedule, {}
-        batch = Batch.from_rollout(rollout, advantages, self.policy, run.entropy_bonus or 0.0)
+        entropy_bonus = (run.entropy_bonus or 0.0) * schedule.entropy_scale
+        batch = Batch.from_rollout(rollout, advantages, self.policy, entropy_bonus)
         if not schedule.is_warming_up:
             cloning_term = self.cloning.term(schedule.progress) if self.cloning else lambda: 0.0
             metrics = self.optimizer.update(batch, cloning_term, schedule.step_scale)

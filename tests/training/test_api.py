@@ -8,6 +8,7 @@ import torch
 
 import gailkit
 from gailkit.optimizers import OPTIMIZERS
+from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores import CORES
 from tests.demos.samples import arrays, write_bare
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run, weights
@@ -35,6 +36,18 @@ def test_cloning_alone_takes_no_step_and_is_where_gail_starts(tmp_path, policy):
     assert [line["env_steps"] for line in metrics_of(cloned)] == [0]
     assert metrics_of(cloned)[0]["cloning_loss"] == metrics_of(trained)[0]["cloning_loss"]
     assert weights(cloned) != weights(trained)
+
+
+def test_the_optimizer_gets_an_entropy_bonus_that_fades(tmp_path, monkeypatch):
+    bonuses, make_batch = [], Batch.from_rollout
+
+    def noting(rollout, advantages, policy, bonus):
+        bonuses.append(bonus)
+        return make_batch(rollout, advantages, policy, bonus)
+
+    monkeypatch.setattr(Batch, "from_rollout", noting)
+    tiny_run(tmp_path, settings={"run.entropy_bonus": 0.9})
+    assert bonuses == pytest.approx([0.9, 0.4, 0])
 
 
 def test_the_seed_decides_the_weights_and_the_config_repeats_a_run(tmp_path):

@@ -6,7 +6,7 @@ from gailkit.training.defaults import spacing, suitable_workers
 from gailkit.training.request import read_request
 from gailkit.training.task import prepare_task
 from tests.synthetic import make_demos, make_policy
-from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, corridor, tiny_run, walk_right
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, SeekInPixels, corridor, tiny_run, walk_right
 
 
 @pytest.mark.parametrize(
@@ -48,11 +48,20 @@ def test_cloning_is_trusted_more_with_more_demonstrated_steps(copies, changes, e
 
 @pytest.mark.parametrize(
     ("demos", "algo", "expected"),
-    [(PENDULUM_DEMOS, "gail", (4e-3, 0.3)), (PENDULUM_DEMOS, "airl", (4e-3, 0.1)), (CARTPOLE_DEMOS, "gail", (1e-3, 1))],
+    [
+        (PENDULUM_DEMOS, "gail", (4e-3, 0.3)),
+        (PENDULUM_DEMOS, "airl", (4e-3, 0.1)),
+        (CARTPOLE_DEMOS, "gail", (1e-3, 0.1)),
+    ],
 )
-def test_continuous_actions_get_a_quicker_critic_and_a_sharper_discriminator(demos, algo, expected):
+def test_the_critic_and_the_penalty_suit_the_actions_and_the_algorithm(demos, algo, expected):
     settings = prepare_task(read_request({"run.algo": algo}, demos, None)).settings
     assert (settings.critic.learning_rate, settings.discriminator.gradient_penalty) == expected
+
+
+def test_images_get_the_full_penalty():
+    demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=10)
+    assert prepare_task(read_request({}, demos, SeekInPixels)).settings.discriminator.gradient_penalty == 1
 
 
 def test_an_expert_that_seeks_an_end_keeps_the_slower_critic():

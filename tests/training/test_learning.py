@@ -18,9 +18,10 @@ NO_CLONING = SMALL | {"cloning.enabled": False}
 
 @pytest.mark.parametrize(("policy", "solves"), [("mlp", False), ("gru", True), ("lstm", True)])
 def test_a_delayed_cue_needs_memory(tmp_path, policy, solves):
+    """It takes 24 updates, because the first few, from an untrained critic, can upset the cloning start."""
     demos = gailkit.collect_demos(DelayedCue, RememberCue(), episodes=20)
     settings = SMALL | {"cloning.steps": 150, "policy.memory": 16, "policy.width": 16}
-    run = gailkit.train(demos, env=DelayedCue, policy=policy, steps=2048, out=tmp_path, settings=settings)
+    run = gailkit.train(demos, env=DelayedCue, policy=policy, steps=24_576, out=tmp_path, settings=settings)
     result = gailkit.evaluate(run, env=DelayedCue, episodes=100, checkpoint="last")
     assert result.return_mean == 1 if solves else result.return_mean < 0.7
 

@@ -49,6 +49,10 @@ def test_the_step_scale_starts_at_one_never_rises_and_stays_positive(count):
     assert all(earlier >= later > 0 for earlier, later in pairwise(scales))
 
 
+def test_the_entropy_bonus_is_gone_for_the_last_two_fifths_of_the_run():
+    assert along(make_schedule(5), "entropy_scale") == pytest.approx([1, 2 / 3, 1 / 3, 0, 0])
+
+
 @pytest.mark.parametrize(("count", "checks", "due"), [(8, 4, [2, 4, 6, 8]), (10, 3, [4, 7, 10]), (2, 8, [1, 2])])
 def test_checks_fall_at_the_start_at_the_end_and_evenly_between(count, checks, due):
     schedule = make_schedule(count, checks=checks)
