@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from benchmarking import DOCS, fill_page, markdown_table, read_lines
-from learning_protocol import EARLY_ENDING, ROWS, SEEDS, UNSEEN_SEEDS, Row
+from learning_protocol import EARLY_ENDING, ROWS, SEEDS, Row
 from matplotlib.figure import Figure
 from scipy.stats import spearmanr
 
@@ -52,6 +52,19 @@ def _floor(row: Row, runs: list[Run]) -> str:
     return f"{row.floor or ''}{', missed' if missed else ''}"
 
 
+def _listed(seeds: tuple[int, ...]) -> str:
+    return ", ".join(map(str, seeds))
+
+
+def _machines(runs: list[Run]) -> str:
+    return "; ".join(sorted({run["machine"] for run in runs})) + "."
+
+
+def _not_measured(rows: list[Row]) -> str:
+    names = "; ".join(f"{row.task} ({row.setting})" for row in rows)
+    return f"\n\nNot measured yet: {names}." if rows else ""
+
+
 def score_table(results: dict[str, Run]) -> str:
     lines = []
     for row in ROWS:
@@ -61,27 +74,30 @@ def score_table(results: dict[str, Run]) -> str:
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
     table = markdown_table([*header, f"First check at {_GOAL}"], lines)
-    missing = [f"{row.task} ({row.setting})" for row in ROWS if not _runs(results, row, "gail")]
-    return table + (f"\n\nNot measured yet: {'; '.join(missing)}." if missing else "")
+    return table + _not_measured([row for row in ROWS if not _runs(results, row, "gail")])
 
 
-def unseen_table(results: dict[str, Run]) -> str:
-    lines = []
-    for row in ROWS:
-        gail, cloning = (_runs(results, row, variant, UNSEEN_SEEDS) for variant in ("gail", "bc"))
-        if gail and row.task != EARLY_ENDING:
-            lines.append([row.setting, row.task, _score(gail), _mean(cloning), _floor(row, gail)])
-    return markdown_table(["Setting", "Task", "Score (each seed)", "`--algo bc`", "Floor"], lines)
+def further_seeds_table(results: dict[str, Run]) -> str:
+    lines, missing = [], []
+    for row in (row for row in ROWS if row.task != EARLY_ENDING):
+        for seeds in row.further_seeds:
+            gail, cloning = (_runs(results, row, variant, seeds) for variant in ("gail", "bc"))
+            if gail:
+                lines.append([row.setting, row.task, _listed(seeds), _score(gail), _mean(cloning), _floor(row, gail)])
+            else:
+                missing.append(row)
+    header = "Setting", "Task", "Seeds", "Score (each seed)", "`--algo bc`", "Floor"
+    return markdown_table(header, lines) + _not_measured(missing)
 
 
 def endings_table(results: dict[str, Run]) -> str:
     row, lines = next(row for row in ROWS if row.task == EARLY_ENDING), []
-    for seeds, (label, variant) in product((SEEDS, UNSEEN_SEEDS), (("`--no-bc`", "gail"), ("`--algo bc`", "bc"))):
+    for seeds, (label, variant) in product((SEEDS, *row.further_seeds), (("`--no-bc`", "gail"), ("`--algo bc`", "bc"))):
         if runs := _runs(results, row, variant, seeds):
             lengths, expert = [run["length"] for run in runs], runs[0]["expert_length"]
             each = ", ".join(f"{length:.0f}" for length in lengths)
             figures = f"{np.mean(lengths):.1f} ({each})", expert, f"{np.mean(lengths) / expert - 1:+.1%}"
-            lines.append([label, ", ".join(map(str, seeds)), *figures])
+            lines.append([label, _listed(seeds), *figures])
     return markdown_table(["Method", "Seeds", "Episode length (each seed)", "The expert's", "Difference"], lines)
 
 
@@ -108,7 +124,8 @@ def peer_table(results: dict[str, Run]) -> str:
             medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
             ratio = f"{medians[-1] / medians[0]:.1f}x"
             lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
-    return markdown_table(["Toolkit", "Steps, each seed", "Time, each seed", "Median", "Against gailkit"], lines)
+    table = markdown_table(["Toolkit", "Steps, each seed", "Time, each seed", "Median", "Against gailkit"], lines)
+    return f"{table}\n\nTimed on: {_machines(_runs(results, ROWS[0], 'gail'))}"
 
 
 def draw_curves(results: dict[str, Run]) -> None:
@@ -131,9 +148,9 @@ def draw_curves(results: dict[str, Run]) -> None:
 def write_page() -> None:
     results = read_results()
     blocks = {
-        "machine": "; ".join(sorted({run["machine"] for run in results.values()})) + ".",
+        "machine": _machines(list(results.values())),
         "scores": score_table(results),
-        "unseen": unseen_table(results),
+        "further": further_seeds_table(results),
         "endings": endings_table(results),
         "ranking": ranking_table(results),
         "peer": peer_table(results),

@@ -1,13 +1,14 @@
 """The rows of the learning benchmark. Every row uses the default settings, but for those that define it."""
 
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 SEEDS = (1, 2, 3)
 """The defaults were tuned on seeds from 100 up."""
-UNSEEN_SEEDS = (11, 12, 13)
-"""For the rows with a floor. No default may rest on a run with one of these."""
+SECOND_SEEDS = (11, 12, 13)
+THIRD_SEEDS = (21, 22, 23)
+"""A row whose second seeds led to a change of defaults needs a set that had no part in it."""
 EPISODES = 50
 POSITIONS = {"Hopper-v5": "0:5", "Walker2d-v5": "0:8", "HalfCheetah-v5": "0:8", "Ant-v5": "0:13"}
 EARLY_ENDING = "CartPole-v1-runaway"
@@ -26,17 +27,22 @@ class Row:
     variants: tuple[str, ...] = ("gail", "bc")
     cloned_as: str | None = None
     """The setting whose `bc` runs serve this row too, because cloning takes no steps and has no optimizer."""
+    has_third_seeds: bool = False
 
     def name(self, variant: str, seed: int) -> str:
         setting = self.cloned_as if variant == "bc" and self.cloned_as else self.setting
         return f"{setting} / {self.task} / {variant} / {seed}"
 
+    @property
+    def further_seeds(self) -> list[tuple[int, ...]]:
+        """The sets of seeds on which a row with a floor is repeated."""
+        if self.floor is None and self.task != EARLY_ENDING:
+            return []
+        return [SECOND_SEEDS, THIRD_SEEDS] if self.has_third_seeds else [SECOND_SEEDS]
+
     def runs(self) -> list[tuple[str, int]]:
         """Each run's variant and seed."""
-        runs = list(product(self.variants, SEEDS))
-        if self.floor is not None or self.task == EARLY_ENDING:
-            runs += product(("gail", "bc"), UNSEEN_SEEDS)
-        return runs
+        return [*product(self.variants, SEEDS), *product(("gail", "bc"), chain(*self.further_seeds))]
 
     def varied(self, label: str, changes: dict[str, Any]) -> "Row":
         setting, settings = f"{self.setting}, {label}", self.settings | changes
@@ -85,6 +91,9 @@ ROWS = (
     _blind("Ant-v5", 10, 2_000_000, None, "0.76"),
     _blind("Hopper-v5", 1, 1_000_000, None),
     _blind("HalfCheetah-v5", 1, 1_000_000, 0.8),
-    Row("4 episodes, no cloning", "MountainCar-v0", 500_000, 0.9, "", {"demos.max_episodes": 4, **_NO_CLONING}),
+    replace(
+        Row("4 episodes, no cloning", "MountainCar-v0", 500_000, 0.9, "", {"demos.max_episodes": 4, **_NO_CLONING}),
+        has_third_seeds=True,
+    ),
     Row("An expert that ends early, no cloning", EARLY_ENDING, 500_000, None, "", _NO_CLONING),
 )
