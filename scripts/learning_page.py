@@ -60,9 +60,9 @@ def _machines(runs: list[Run]) -> str:
     return "; ".join(sorted({run["machine"] for run in runs})) + "."
 
 
-def _not_measured(rows: list[Row]) -> str:
+def _lacking(rows: list[Row]) -> str:
     names = "; ".join(f"{row.task} ({row.setting})" for row in rows)
-    return f"\n\nNot measured yet: {names}." if rows else ""
+    return f"\n\nThe results file lacks: {names}." if rows else ""
 
 
 def score_table(results: dict[str, Run]) -> str:
@@ -74,7 +74,7 @@ def score_table(results: dict[str, Run]) -> str:
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
     table = markdown_table([*header, f"First check at {_GOAL}"], lines)
-    return table + _not_measured([row for row in ROWS if not _runs(results, row, "gail")])
+    return table + _lacking([row for row in ROWS if not _runs(results, row, "gail")])
 
 
 def further_seeds_table(results: dict[str, Run]) -> str:
@@ -87,7 +87,7 @@ def further_seeds_table(results: dict[str, Run]) -> str:
             else:
                 missing.append(row)
     header = "Setting", "Task", "Seeds", "Score (each seed)", "`--algo bc`", "Floor"
-    return markdown_table(header, lines) + _not_measured(missing)
+    return markdown_table(header, lines) + _lacking(missing)
 
 
 def endings_table(results: dict[str, Run]) -> str:
