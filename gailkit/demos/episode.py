@@ -24,6 +24,8 @@ class Episode:
     ending: Ending = "unknown"
     seed: int | None = None
     """The seed of the reset that began the episode."""
+    success: bool | None = None
+    """Whether the episode achieved its task, where the recording says."""
 
     @property
     def has_final_observation(self) -> bool:
@@ -44,6 +46,8 @@ class Demos:
     observation_space: spaces.Space | None = None
     action_space: spaces.Space | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    masks: dict[str, list[int]] = field(default_factory=dict)
+    """Named subsets, such as robomimic's "train" and "valid", as indices into `episodes`."""
 
     @property
     def steps(self) -> int:

@@ -1,6 +1,7 @@
 """Demonstrations from plain arrays, in one call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def demos_from_arrays(
     truncated: Any = None,
     episode_starts: Any = None,
     env_id: str | None = None,
+    success: Any = None,
+    masks: Mapping[str, Sequence[int]] | None = None,
 ) -> Demos:
     """Validated demonstrations, from either of two forms.
 
@@ -31,7 +34,8 @@ def demos_from_arrays(
     Steps: they are arrays with a row for each step, and episodes end where `terminated` or `truncated` is set, or
     before `episode_starts`. With none of those, they are one episode.
 
-    Dict observations are a dict of arrays in place of an array.
+    Dict observations are a dict of arrays in place of an array. `success` has a flag for each episode, or one for each
+    step, and then an episode succeeded if any of its steps did. `masks` names subsets, as lists of episode indices.
     """
     fields = {"actions": actions, "rewards": rewards, "terminated": terminated, "truncated": truncated}
     given = {
@@ -39,11 +43,30 @@ def demos_from_arrays(
     }
     try:
         episodes = (_from_episodes if isinstance(observations, list | tuple) else _from_steps)(observations, given)
+        episodes = episodes if success is None else _with_success(episodes, success)
+        subsets = {name: np.asarray(indices).tolist() for name, indices in (masks or {}).items()}
     except (ValueError, TypeError, IndexError) as error:
         raise GailkitError(
             f"Cannot read the arrays ({error}). Give a list with an array for each episode, or a row for each step."
         ) from error
-    return validate(Demos(episodes, env_id), "The arrays")
+    return validate(Demos(episodes, env_id, masks=subsets), "The arrays")
+
+
+def _with_success(episodes: list[Episode], success: Any) -> list[Episode]:
+    ends = np.cumsum([episode.steps for episode in episodes])
+    if len(success) == len(episodes):
+        flags = success
+    elif len(success) == ends[-1]:
+        flags = np.split(np.asarray(success), ends[:-1])
+    else:
+        raise GailkitError(
+            f"success has {len(success)} entries, for {len(episodes)} episodes of {ends[-1]} steps in all. "
+            "Give one for each episode, or one for each step."
+        )
+    return [
+        replace(episode, success=None if each is None else bool(as_flags(np.ravel(each), "success").any()))
+        for episode, each in zip(episodes, flags, strict=True)
+    ]
 
 
 def _nested(values: Any) -> Nested:

@@ -163,3 +163,9 @@ def count_attribute(node: h5py.Group, name: str, where: str) -> int | None:
     if value is not None and (not isinstance(value, int) or value < 0):
         raise GailkitError(f"{where}: the attribute '{name}' is {value!r:.40}. Store a whole number of at least 0.")
     return value
+
+
+def flag_attribute(node: h5py.Group, name: str) -> bool | None:
+    """True or false, stored as that or as 1 or 0. Anything else is no flag."""
+    value = np.asarray(node.attrs.get(name))
+    return bool(value.item()) if value.size == 1 and value.dtype.kind in "biuf" and value.item() in (0, 1) else None

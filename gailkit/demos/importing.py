@@ -150,7 +150,7 @@ class EpisodeStream:
                     f"{job.path} and --env differ in their {what}: {theirs} against {ours}. Check --env."
                 )
             kwargs = (stated.env_kwargs if stated.env_id == named.env_id else {}) | named.env_kwargs
-            job.header = replace(named, env_kwargs=kwargs, provenance=stated.provenance)
+            job.header = replace(named, env_kwargs=kwargs, provenance=stated.provenance, masks=stated.masks)
         elif stated.env_id:
             try:
                 EnvSource.from_stored(stated.env_id)

@@ -1,6 +1,7 @@
 """The demonstration file's layout, in both directions. docs/demo-format.md describes it."""
 
 import json
+import operator
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -15,10 +16,11 @@ from gailkit.demos import hdf5
 from gailkit.demos.episode import Demos, Ending, Episode, flat_rewards
 from gailkit.envs.nested import Nested, leaves
 from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
-from gailkit.errors import GailkitError, about
+from gailkit.errors import GailkitError, about, warn
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "gailkit_format_version"
+_EPISODE_NAME = re.compile(r"episode_[0-9]{1,18}")
 _FLAGS: dict[str, Ending] = {"terminations": "terminated", "truncations": "truncated"}
 _FIELDS = ("observations", "actions", "rewards", *_FLAGS)
 # A compressed dataset carries an index of about 2 kB, which smaller arrays do not earn back.
@@ -34,6 +36,12 @@ def write_header(file: h5py.File, demos: Demos) -> None:
             file.attrs[name] = space_to_json(space)
     file.attrs["env_kwargs"] = to_json(demos.env_kwargs, "env_kwargs")
     file.attrs["provenance"] = to_json(demos.provenance, "provenance")
+    if demos.masks:
+        # The file names an episode by its group's number, which differs from its index once a group has been removed.
+        numbers = dict(enumerate(_episode_numbers(file)))
+        masks = {name: [numbers.get(index, index) for index in indices] for name, indices in demos.masks.items()}
+        # HDF5 limits an attribute to 64 kB, unless it is text.
+        file.attrs["masks"] = to_json(masks, "masks")
 
 
 def to_json(mapping: dict[str, Any], name: str) -> str:
@@ -53,6 +61,8 @@ def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
     group.attrs["id"], group.attrs["total_steps"] = index, episode.steps
     if episode.seed is not None:
         group.attrs["seed"] = np.uint64(episode.seed) if episode.seed < 2**64 else str(episode.seed)
+    if episode.success is not None:
+        group.attrs["success"] = bool(episode.success)
     arrays = {"/".join(path): values for path, values in leaves(episode.observations, ("observations",))}
     for name, values in (("actions", episode.actions), ("rewards", episode.rewards)):
         if values is not None:
@@ -107,7 +117,21 @@ def read_header(file: h5py.File, path: Path) -> Demos:
         observation_space=observation_space,
         action_space=action_space,
         provenance=_read_object(file, "provenance", path),
+        masks=_read_masks(file, path),
     )
+
+
+def _read_masks(file: h5py.File, path: Path) -> dict[str, list[int]]:
+    if "masks" not in file.attrs:
+        return {}
+    indices = {number: index for index, number in enumerate(_episode_numbers(file))}
+    try:
+        masks = _read_object(file, "masks", path)
+        return {name: [indices[each] for each in map(operator.index, masks[name]) if each in indices] for name in masks}
+    except (GailkitError, TypeError):
+        # A file may use this name for something of its own, and must still open.
+        warn(f"{path}: the attribute 'masks' is not a JSON object of lists of episode numbers, so it is ignored.")
+        return {}
 
 
 def _read_space(file: h5py.File, name: str, path: Path) -> spaces.Space | None:
@@ -145,7 +169,7 @@ def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
 
 def episode_names(file: h5py.File, path: Path) -> list[str]:
     members = [str(name) for name in file]
-    names = [name for name in members if re.fullmatch(r"episode_[0-9]{1,18}", name)]
+    names = list(filter(_EPISODE_NAME.fullmatch, members))
     if not names:
         held = f"holds {', '.join(members[:8])}{' and more' if len(members) > 8 else ''}" if members else "is empty"
         raise GailkitError(
@@ -157,6 +181,10 @@ def episode_names(file: h5py.File, path: Path) -> list[str]:
 
 def episode_number(name: str) -> int:
     return int(name.removeprefix("episode_"))
+
+
+def _episode_numbers(file: h5py.File) -> list[int]:
+    return sorted(map(episode_number, filter(_EPISODE_NAME.fullmatch, map(str, file))))
 
 
 def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str) -> Episode:
@@ -178,6 +206,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
         rewards=flat_rewards(rewards),
         ending=_read_ending(columns, steps, where),
         seed=hdf5.count_attribute(group, "seed", where),
+        success=hdf5.flag_attribute(group, "success"),
     )
 
 

@@ -16,7 +16,7 @@ from gailkit.demos import layout
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.hdf5 import open_hdf5
 from gailkit.demos.hdf5_writing import write_hdf5
-from gailkit.demos.validation import Validator, describe_shapes, same_shapes
+from gailkit.demos.validation import Validator, check_masks, describe_shapes, same_shapes
 from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
 from gailkit.files import atomic_path, check_output
@@ -71,6 +71,7 @@ def mark_of(episode: Episode) -> int:
 def save_demos(demos: Demos, path: str | PathLike[str], force: bool = False) -> None:
     """Validate and write demonstrations. The file appears whole or not at all, and replaces one only if `force`."""
     check_output(Path(path), force)
+    check_masks(demos, path)
     validator = Validator(demos.observation_space, demos.action_space)
     with writing(Path(path)) as writer:
         writer.set_header(demos)
@@ -146,7 +147,19 @@ def merge(named: list[tuple[str, Demos]]) -> Demos:
         observation_space=next((part.observation_space for part in parts if part.observation_space is not None), None),
         action_space=next((part.action_space for part in parts if part.action_space is not None), None),
         provenance={"merged_from": [name for name, _ in named]},
+        masks=_merged_masks(parts),
     )
+
+
+def _merged_masks(parts: list[Demos]) -> dict[str, list[int]]:
+    """Masks of one name are joined. A file without that mask adds no episodes to it."""
+    masks: dict[str, list[int]] = {}
+    offset = 0
+    for part in parts:
+        for name, indices in part.masks.items():
+            masks.setdefault(name, []).extend(offset + index for index in indices)
+        offset += len(part.episodes)
+    return masks
 
 
 def find_difference(one: Demos, other: Demos) -> tuple[str, str, str] | None:

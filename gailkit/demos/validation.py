@@ -41,7 +41,15 @@ def validate(demos: Demos, name: str) -> Demos:
     validator = Validator(demos.observation_space, demos.action_space)
     for index, episode in enumerate(demos.episodes):
         validator.check(episode, f"{name}: episode_{index}")
+    check_masks(demos, name)
     return demos
+
+
+def check_masks(demos: Demos, where: object) -> None:
+    count = len(demos.episodes)
+    for name, indices in demos.masks.items():
+        if wrong := [index for index in indices if not _is_count(index) or index >= count]:
+            raise GailkitError(f"{where}: the mask '{name}' lists {wrong[0]!r}. Give indices from 0 to {count - 1}.")
 
 
 def conform(demos: Demos, observation_space: spaces.Space, action_space: spaces.Space, name: str) -> Demos:
@@ -143,6 +151,8 @@ def _check_episode(episode: Episode, where: str) -> None:
         raise GailkitError(f"{where} has the ending {episode.ending!r}. Use one of: {', '.join(get_args(Ending))}.")
     if episode.seed is not None and not _is_count(episode.seed):
         raise GailkitError(f"{where} has the seed {episode.seed!r}. Use a whole number of at least 0, or None.")
+    if not isinstance(episode.success, bool | np.bool_ | None):
+        raise GailkitError(f"{where} has the success {episode.success!r:.40}. Use True, False or None.")
     for path, values in fields(episode):
         if not all(isinstance(key, str) and key not in ("", ".") and "/" not in key for key in path):
             raise GailkitError(f"{where} has the observation key {path[1:]}. Use text without '/' for keys.")
