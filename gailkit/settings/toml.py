@@ -3,7 +3,6 @@
 Changes to settings travel as a flat mapping from "section.key" to a value.
 """
 
-import codecs
 import itertools
 import json
 import textwrap
@@ -19,6 +18,7 @@ from pydantic.fields import FieldInfo
 
 from gailkit.errors import GailkitError, about, suggest
 from gailkit.settings.schema import Settings
+from gailkit.text import open_text
 
 _LARGEST_FILE = 1_000_000
 
@@ -82,20 +82,16 @@ def read_changes(path: Path) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Also reads what Windows editors save: a byte-order mark, or UTF-16."""
     try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-        if len(content) > _LARGEST_FILE:
+        with open_text(path, errors="strict") as file:
+            text = file.read(_LARGEST_FILE + 1)
+        if len(text) > _LARGEST_FILE:
             raise GailkitError(f"{path} is larger than 1 MB, so it is no settings file. Check the path.")
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(
-            content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-        )
+        return tomllib.loads(text)
     except OSError as error:
         raise GailkitError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
-        raise GailkitError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+        raise GailkitError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise GailkitError(
             f"{path} is not valid TOML: {error}. Lines look like [trpo] or max_kl = 0.01, with text in plain quotes."

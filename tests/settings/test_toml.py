@@ -89,7 +89,7 @@ def test_settings_survive_a_file(path, changes):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_gives_only_what_it_names_whichever_editor_saved_it(path, encoding, newline):
     path.write_text("run.seed = 0\n[env.kwargs]\nname = 'é'\n", encoding=encoding, newline=newline)
     assert read_changes(path) == {"run.seed": 0, "env.kwargs": {"name": "é"}}
@@ -105,7 +105,8 @@ def test_a_file_gives_only_what_it_names_whichever_editor_saved_it(path, encodin
         (b"[env]\nkwargs = '{'", "column 2"),
         (b"[run]\nalgo = bc", "not valid TOML.*line 2"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
-        (b"# \xe9", "not UTF-8"),
+        (b"# \x81\n", "not UTF-8"),
+        (bytes(range(256)), "not a text file"),
         (b"#" * 1_000_001, "larger than 1 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
