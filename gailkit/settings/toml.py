@@ -5,6 +5,7 @@ Changes to settings travel as a flat mapping from "section.key" to a value.
 
 import itertools
 import json
+import re
 import textwrap
 import tomllib
 from collections.abc import Mapping
@@ -82,6 +83,7 @@ def read_changes(path: Path) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = ""
     try:
         with open_text(path, errors="strict") as file:
             text = file.read(_LARGEST_FILE + 1)
@@ -94,8 +96,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise GailkitError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise GailkitError(
-            f"{path} is not valid TOML: {error}. Lines look like [trpo] or max_kl = 0.01, with text in plain quotes."
+            f"{path} is not valid TOML: {error}{_faulty_line(text, error)}. "
+            "Lines look like [trpo] or max_kl = 0.01, with plain spaces and with text in plain quotes."
         ) from error
+
+
+def _faulty_line(text: str, error: Exception) -> str:
+    """The line that the parser names. Its repr shows what an editor hides, such as a pasted no-break space."""
+    place = re.search(r"at line (\d+), column", str(error))
+    return "" if place is None else ": " + repr(text.split("\n")[int(place[1]) - 1][:80])
 
 
 def to_toml(settings: Settings) -> str:

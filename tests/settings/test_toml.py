@@ -104,6 +104,7 @@ def test_a_file_gives_only_what_it_names_whichever_editor_saved_it(path, encodin
         (b"[run]\nseed = -1", "run.seed cannot be -1"),
         (b"[env]\nkwargs = '{'", "column 2"),
         (b"[run]\nalgo = bc", "not valid TOML.*line 2"),
+        ("[run]\nseed =\xa01".encode(), r"line 2.*'seed =\\xa01'.*plain spaces"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         (b"# \x81\n", "not UTF-8"),
         (bytes(range(256)), "not a text file"),
