@@ -56,10 +56,27 @@ def concatenate_fields(parts: Sequence[Array], axis: int) -> Array:
 
 
 def is_image(space: spaces.Space) -> bool:
-    """A uint8 Box with two long axes and at most one more, for channels."""
-    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) not in (2, 3):
+    """A uint8 Box with two long axes side by side, and at most two more, for colours and for stacked frames."""
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) not in (2, 3, 4):
         return False
+    if len(space.shape) == 4:
+        return min(space.shape[axis] for axis in channels_first(space.shape)[-2:]) >= _SMALLEST_IMAGE_SIDE
     return sorted(space.shape)[-2] >= _SMALLEST_IMAGE_SIDE
+
+
+def is_frame_stack(space: spaces.Space) -> bool:
+    """An image with an axis for frames as well as one for colours, such as (4, 96, 96, 3)."""
+    return is_image(space) and len(space.shape or ()) == 4
+
+
+def channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The order of an image's axes that puts its height and width last. The axes before them are its channels."""
+    if len(shape) == 4:
+        # Height and width are the longest two neighbours, as in (4, 96, 96, 3), (4, 3, 96, 96) and (96, 96, 3, 4).
+        height = max((1, 2, 0), key=lambda axis: min(shape[axis : axis + 2]))
+    else:
+        height = 1 if len(shape) == 3 and shape[0] <= shape[2] else 0
+    return (*range(height), *range(height + 2, len(shape)), height, height + 1)
 
 
 def category_ranges(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
@@ -112,11 +129,17 @@ class ObservationLayout:
     """Which parts of an observation space are kept, and where each lands in `Observations`.
 
     `keep` is `--keep-obs`: indices and ranges (`0:5`, `0,2`) for an array, keys for a Dict, members for a Tuple.
+    Without `frames_as_channels`, stacked frames are flattened into the vector, as some saved policies expect.
     """
 
-    def __init__(self, space: spaces.Space, keep: str | None = None) -> None:
+    def __init__(self, space: spaces.Space, keep: str | None = None, frames_as_channels: bool | None = True) -> None:
         self.space, self.keep = space, keep
         leaves = dict(leaf_spaces(space))
+        images = {
+            path for path, leaf in leaves.items() if is_image(leaf) and (frames_as_channels or not is_frame_stack(leaf))
+        }
+        self.image_paths = images
+        """Of all the images in the space, kept or not."""
         columns = None
         if keep is not None and isinstance(space, spaces.Dict):
             leaves = {path: leaves[path] for path in _paths_under_keys(keep, list(leaves))}
@@ -124,11 +147,11 @@ class ObservationLayout:
             members = _parse_indices(keep, len(space))
             leaves = {path: leaf for path, leaf in leaves.items() if int(path[0].rpartition("_")[2]) in members}
         elif keep is not None:
-            if is_image(space):
+            if images:
                 raise GailkitError("--keep-obs cannot select within an image. Crop it in an environment wrapper.")
             columns = _parse_indices(keep, int(np.prod(space.shape or ())))
-        self.images = {path: tuple(leaf.shape or ()) for path, leaf in leaves.items() if is_image(leaf)}
-        self.parts = [_vector_part(path, leaf, columns) for path, leaf in leaves.items() if not is_image(leaf)]
+        self.images = {path: tuple(leaf.shape or ()) for path, leaf in leaves.items() if path in images}
+        self.parts = [_vector_part(path, leaf, columns) for path, leaf in leaves.items() if path not in images]
         self.vector_size = sum(part.size for part in self.parts)
 
     @property

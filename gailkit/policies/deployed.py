@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.nested import KeyPath, leaf_name
-from gailkit.envs.observations import Observations, VectorPart, is_image
+from gailkit.envs.observations import Observations, VectorPart
 from gailkit.envs.spaces import leaf_spaces
 from gailkit.policies.cores.base import twice_differentiable
 from gailkit.policies.policy import Policy
 
 
-def input_type(space: spaces.Space) -> type:
-    if is_image(space):
+def input_type(space: spaces.Space, is_image: bool) -> type:
+    if is_image:
         return np.uint8
     return np.float32 if isinstance(space, spaces.Box) else np.int64
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.envs.observations import ObservationLayout, Observations, channels_first
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.actor import INPUT_CLIP
 
@@ -39,9 +39,10 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.shape = shape if len(shape) == 3 else (1, *shape)
-        self.channels_last = self.shape[2] < self.shape[0]
-        channels, height, width = (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
+        self.shape = shape if len(shape) > 2 else (1, *shape)
+        self.order = channels_first(self.shape)
+        *frames_and_colours, height, width = (self.shape[axis] for axis in self.order)
+        channels = math.prod(frames_and_colours)
         layers: list[nn.Module] = []
         while not layers or max(height, width) > 8:
             stride = 4 if not layers and min(height, width) >= 32 else 2
@@ -58,7 +59,7 @@ class ImageEncoder(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = pixels.reshape(-1, *self.shape).to(next(self.parameters()).dtype) / 255
-        return self.network(images.permute(0, 3, 1, 2) if self.channels_last else images)
+        return self.network(images.permute(0, *(axis + 1 for axis in self.order)).flatten(1, -3))
 
 
 class Encoder(nn.Module):

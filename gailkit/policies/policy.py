@@ -31,7 +31,7 @@ class Policy(nn.Module):
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, settings: PolicySettings) -> None:
         super().__init__()
         self.settings = settings
-        self.observations = ObservationLayout(observation_space, settings.keep_obs)
+        self.observations = ObservationLayout(observation_space, settings.keep_obs, settings.frames_as_channels)
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)

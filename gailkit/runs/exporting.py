@@ -104,7 +104,10 @@ def _observations(policy: Policy, count: int, seed: int) -> Any:
 
 
 def _inputs(deployed: DeployedPolicy, observations: Any, state: tuple[np.ndarray, ...] | None) -> list[np.ndarray]:
-    arrays = [leaf_at(observations, path).astype(input_type(space)) for path, space in deployed.leaves.items()]
+    images = deployed.policy.observations.image_paths
+    arrays = [
+        leaf_at(observations, path).astype(input_type(space, path in images)) for path, space in deployed.leaves.items()
+    ]
     size = deployed.policy.state_size
     return [*arrays, *(state or [np.zeros((len(arrays[0]), size), np.float32)])] if size else arrays
 

@@ -79,6 +79,9 @@ class PolicySettings(Section):
     """`mlp`, `gru`, `lstm`, or a registered core."""
     keep_obs: str | None = None
     """The parts of the observation that the networks see. Default: all."""
+    frames_as_channels: bool | None = None
+    """Give stacked frames, such as (4, 96, 96, 3), to a CNN as one image. Default: true in a new run. A saved run
+    without this setting flattens them into a vector."""
     width: Count = 64
     """Units in each of the two feed-forward layers."""
     memory: Count = 32

@@ -135,6 +135,7 @@ def _check_same_run(folder: RunFolder, request: Request) -> None:
     # These two defaults follow the run's steps, which may have been raised.
     kept = {name: before[name] for name in ("rollout.steps", "critic.warmup") if asked[name] is None}
     kept |= {"run.device": "cpu", "rollout.workers": 0}
+    request = replace(request, resumes=before["policy.frames_as_channels"] is None)
     settled = prepare_task(replace(request, settings=with_changes(request.settings, kept))).settings
     if difference := first_difference(stored, flattened(settled)):
         raise GailkitError(

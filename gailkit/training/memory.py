@@ -15,7 +15,8 @@ _WEIGHT_COPIES = 6  # With gradients, and Adam's moments or TRPO's vectors.
 
 
 def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool) -> None:
-    needs = estimate_memory(settings, ObservationLayout(env.observation_space, settings.policy.keep_obs))
+    layout = ObservationLayout(env.observation_space, settings.policy.keep_obs, settings.policy.frames_as_channels)
+    needs = estimate_memory(settings, layout)
     if not workers_are_local:
         del needs["--workers"]
     if (total := sum(needs.values())) > (available := usable_memory()):

@@ -21,7 +21,7 @@ from gailkit.settings.schema import Settings
 from gailkit.settings.toml import flattened, read_changes, with_changes
 
 DemosLike: TypeAlias = str | os.PathLike[str] | Demos | Sequence[str | os.PathLike[str] | Demos] | None
-_NETWORK_SHAPE = ("core", "keep_obs", "width", "memory", "motion")
+_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "width", "memory", "motion")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Request:
     start: Policy | None = None
     """The policy of `--init-from`."""
     start_record: RunRecord | None = None
+    resumes: bool = False
 
     @property
     def demos_hash(self) -> str | None:

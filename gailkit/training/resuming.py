@@ -1,6 +1,7 @@
 """What may and may not differ when a run goes on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -44,7 +45,7 @@ def read_resumed_request(
         raise GailkitError(f"{error}{moved}") from error
     if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
         raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
-    return request
+    return replace(request, resumes=True)
 
 
 def first_difference(stored: Settings, wanted: Mapping[str, Any]) -> str | None:

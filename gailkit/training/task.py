@@ -13,7 +13,9 @@ import torch
 from gailkit.demos.episode import Episode
 from gailkit.demos.selection import DemoSteps, Endings, first_episodes, select_steps, settle_endings
 from gailkit.demos.validation import conform
+from gailkit.envs.observations import is_frame_stack
 from gailkit.envs.source import EnvSource, time_limit
+from gailkit.envs.spaces import leaf_spaces
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.optimizers import OPTIMIZERS
@@ -51,9 +53,10 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
     settings, source = _settle_actions(request), request.source
     OPTIMIZERS[settings.run.optimizer]
     with source.make() as env:
+        settings = _settle_frames(request, settings, env)
         limit, episodes = time_limit(env), _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
-        policy = _new_policy(request, env)
+        policy = _new_policy(request, settings, env)
         steps = _select(episodes, policy, settings) if episodes else None
         if request.start is None:
             _scale(policy, steps or _select(random_episodes(env, settings.run.seed), policy, Settings()))
@@ -75,6 +78,14 @@ def _settle_actions(request: Request) -> Settings:
     if lacks_actions and not settings.demos.state_only:
         warn(f"{request.demos_name} has no actions, so training matches states alone, as with --state-only.")
         return with_changes(settings, {"demos.state_only": True})
+    return settings
+
+
+def _settle_frames(request: Request, settings: Settings, env: gym.Env) -> Settings:
+    """A new policy sees stacked frames as an image. Saved weights go on seeing them as they were trained to."""
+    is_open = settings.policy.frames_as_channels is None and request.start is None and not request.resumes
+    if is_open and any(is_frame_stack(leaf) for _, leaf in leaf_spaces(env.observation_space)):
+        return with_changes(settings, {"policy.frames_as_channels": True})
     return settings
 
 
@@ -100,8 +111,7 @@ def _check_same_task(request: Request, recorded_in: str) -> None:
     warn(f"{problem} Their spaces fit, so training goes on.")
 
 
-def _new_policy(request: Request, env: gym.Env) -> Policy:
-    settings = request.settings
+def _new_policy(request: Request, settings: Settings, env: gym.Env) -> Policy:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(derived_seed(settings.run.seed, "policy"))
         policy = Policy(env.observation_space, env.action_space, settings.policy)

@@ -101,6 +101,11 @@ def test_an_environment_may_reuse_its_array(space):
         ((128,), np.uint8, False),
         ((4, 128), np.uint8, False),
         ((7, 7, 3), np.uint8, False),
+        ((4, 96, 96, 3), np.uint8, True),
+        ((4, 84, 84, 1), np.uint8, True),
+        ((4, 3, 96, 96), np.uint8, True),
+        ((4, 96, 96, 3), np.float32, False),
+        ((16, 7, 7, 20), np.uint8, False),
     ],
 )
 def test_an_image_is_bytes_with_two_long_axes(shape, dtype, expected):
