@@ -56,11 +56,11 @@ def collect_demos(
 
     Loading a Stable-Baselines3 zip or a VecNormalize file can run code: use only files that you trust.
     """
-    from gailkit.demos.store import default_path, load_demos
+    from gailkit.demos.store import count_episodes, default_path, read_file
     from gailkit.experts import collection
 
     out = out or default_path(collection.choose_env(env, env_kwargs, expert, None).name)
-    existing = load_demos(out) if options["append"] and out.is_file() else None
+    existing = read_file(out) if options["append"] and out.is_file() else None
     source = collection.choose_env(env, env_kwargs, expert, existing)
     demos = collection.collect_demos(source, expert, out=out, progress=not quiet, **options)
 
@@ -71,5 +71,5 @@ def collect_demos(
     if existing is None:
         click.echo(f"Wrote {what} to {out}")
     else:
-        click.echo(f"Added {what} to {out}, which now holds {len(existing.episodes) + count}")
+        click.echo(f"Added {what} to {out}, which now holds {count_episodes(out)}")
     click.echo(f"Next: {command_line('train', '--demos', out, *env_flag(env))}")

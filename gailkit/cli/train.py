@@ -101,7 +101,7 @@ def train_command(
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
     needs_default = not (demos or resume or changes.get("demos.files") or changes.get("run.algo") == "rl")
     files = [_default_demos(env or _env_named_by(changes))] if needs_default else demos
-    launch = prepare_launch(changes, files, env, out, resume, force, ray)
+    launch = prepare_launch(changes, files, env, out, resume, force, ray, config)
     run, more = launch.folder.path, launch.task.record.env_flag
     go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
     try:

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 from gymnasium import spaces
 
-from gailkit.demos import hdf5, layout
+from gailkit.demos import hdf5, layout, store
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.formats.minari import DATA_FILE, METADATA_FILE, PLACEHOLDER_MARK
 from gailkit.demos.hdf5_writing import write_hdf5
@@ -23,7 +23,10 @@ from gailkit.envs.nested import Nested
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.envs.spaces import space_to_json
 from gailkit.errors import GailkitError, warn
-from gailkit.files import atomic_path, check_parent, write_atomically
+from gailkit.files import atomic_path, write_atomically
+from gailkit.marks import MINARI_EXPORT, MINARI_KEY
+from gailkit.ownership import OutputFolder
+from gailkit.version import __version__
 
 # Minari accepts only versions that it knows, so an old one suits the most readers.
 _MINARI_VERSION = "0.5.0"
@@ -33,32 +36,46 @@ def export_demos(
     demos: str | os.PathLike[str], out: str | os.PathLike[str], *, env: EnvLike | None = None, force: bool = False
 ) -> str:
     """Write the file as a Minari dataset in the folder `out`, and return its dataset id. `env` supplies the spaces."""
-    path, folder = Path(demos), Path(out) / "data"
-    _check_free(Path(out), force)
+    path, output = Path(demos), OutputFolder(Path(out), MINARI_EXPORT)
+    _check_free(output, path, force)
     with hdf5.open_hdf5(path) as file:
         header = layout.read_header(file, path)
         header = _with_spaces(header, next(layout.read_episodes(file, path))[1], env, path)
-    episodes = steps = 0
-    with atomic_path(folder / DATA_FILE) as temporary, write_hdf5(temporary) as file:
-        for episode in _complete_episodes(path, header):
-            _write(file, episodes, episode)
-            episodes, steps = episodes + 1, steps + episode.steps
-        if not episodes:
-            raise GailkitError(f"{path} has no step whose next observation was kept, which Minari needs.")
-    name = re.sub(r"[^\w-]+", "-", Path(out).absolute().name)
-    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
-    totals = {"dataset_id": dataset_id, "total_episodes": episodes, "total_steps": steps}
-    write_atomically(folder / METADATA_FILE, json.dumps(totals | _metadata(header)))
+    dataset_id, folder = _dataset_id(output.path), output.path / "data"
+    busy = f"Another process is writing {out}. Wait for it to end."
+    with output.held(busy), atomic_path(folder / DATA_FILE) as temporary:
+        episodes, steps = _write_episodes(path, header, temporary)
+        _check_free(output, path, force)  # Again, since writing may have taken long.
+        totals = {"dataset_id": dataset_id, "total_episodes": episodes, "total_steps": steps}
+        mark = {MINARI_KEY: {"version": __version__, "episodes": episodes}}
+        # The metadata proves the folder to be gailkit's, so it is in place before the data is.
+        write_atomically(folder / METADATA_FILE, json.dumps(totals | _metadata(header) | mark))
     return dataset_id
 
 
-def _check_free(out: Path, force: bool) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        if not (out / "data" / DATA_FILE).is_file():
-            raise GailkitError(f"{out} exists and is not a Minari dataset. Choose another --out.")
-        if not force:
-            raise GailkitError(f"{out} already holds a dataset. Choose another --out, or pass --force to replace it.")
-    check_parent(out / "data")
+def _check_free(output: OutputFolder, source: Path, force: bool) -> None:
+    output.check([source])
+    if output.is_ours and not force:
+        raise GailkitError(
+            f"{output.path} already holds a dataset. Choose another --out, or pass --force to replace it."
+        )
+
+
+def _dataset_id(out: Path) -> str:
+    name = re.sub(r"[^\w-]+", "-", out.absolute().name)
+    return name if re.search(r"-v\d+$", name) else f"{name}-v0"
+
+
+def _write_episodes(source: Path, header: Demos, path: Path) -> tuple[int, int]:
+    """Returns the numbers of episodes and steps."""
+    episodes = steps = 0
+    with write_hdf5(path) as file:
+        for episode in _complete_episodes(source, header):
+            _write(file, episodes, episode)
+            episodes, steps = episodes + 1, steps + episode.steps
+    if not episodes:
+        raise GailkitError(f"{source} has no step whose next observation was kept, which Minari needs.")
+    return episodes, steps
 
 
 def _with_spaces(header: Demos, first: Episode, env: EnvLike | None, path: Path) -> Demos:
@@ -88,18 +105,15 @@ def _any_values(values: Nested) -> spaces.Space:
 def _complete_episodes(path: Path, header: Demos) -> Iterator[Episode]:
     """Minari expects T + 1 observations. Where the final one was not kept, the last action has to go."""
     validator, shortened, unrewarded = Validator(header.observation_space, header.action_space), 0, 0
-    with hdf5.open_hdf5(path) as file:
-        for where, episode in layout.read_episodes(file, path):
-            episode = validator.check(episode, where)
-            unrewarded += episode.rewards is None
-            if not episode.has_final_observation:
-                shortened += 1
-                actions, rewards = (None if each is None else each[:-1] for each in (episode.actions, episode.rewards))
-                episode = replace(
-                    episode, steps=episode.steps - 1, actions=actions, rewards=rewards, ending="truncated"
-                )
-            if episode.steps:
-                yield episode
+    for where, episode in store.stream_episodes(path):
+        episode = validator.check(episode, where)
+        unrewarded += episode.rewards is None
+        if not episode.has_final_observation:
+            shortened += 1
+            actions, rewards = (None if each is None else each[:-1] for each in (episode.actions, episode.rewards))
+            episode = replace(episode, steps=episode.steps - 1, actions=actions, rewards=rewards, ending="truncated")
+        if episode.steps:
+            yield episode
     if shortened:
         warn(
             f"{shortened:,} episodes lack their final observation, so each loses its last step and counts as truncated."

@@ -19,7 +19,8 @@ from gailkit.demos.formats.job import Job
 from gailkit.demos.validation import Validator
 from gailkit.envs.source import EnvLike, EnvSource, time_limit
 from gailkit.errors import GailkitError, suggest, warn
-from gailkit.files import check_output, sole_writer
+from gailkit.marks import DEMOS
+from gailkit.ownership import OutputFile
 from gailkit.version import __version__
 
 _FLAG_OF_OPTION = {"obs_keys": "--obs-keys", "columns": "--column", "actions_file": "--actions", "mask": "--mask"}
@@ -53,9 +54,8 @@ def import_demos(
     force: bool = False,
 ) -> Imported:
     """Convert `source` to a demonstration file, an episode at a time. The arguments are those of `import-demos`."""
-    check_output(Path(out), force)
-    if Path(out).exists() and Path(source).exists() and Path(out).samefile(source):
-        raise GailkitError(f"--out is {source} itself, which would be lost. Choose another --out.")
+    output = OutputFile(Path(out), DEMOS, force, inputs=[Path(each) for each in (source, actions) if each])
+    output.check()
     if env is None and env_kwargs:
         raise GailkitError("--env-kwargs needs --env. Pass both, or neither.")
     if max_episode_steps is not None and max_episode_steps < 1:
@@ -64,7 +64,7 @@ def import_demos(
     job = Job(Path(source), _as_list(obs_keys), named, Path(actions) if actions else None, mask, max_episode_steps)
     stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs))
     totals = []
-    with sole_writer(Path(out)), store.writing(Path(out)) as writer:
+    with store.replacing(output) as writer:
         for episode in stream:
             writer.add(episode)
             totals.append(episode.total_reward)

@@ -17,9 +17,10 @@ from gailkit.demos.episode import Demos, Ending, Episode, flat_rewards
 from gailkit.envs.nested import Nested, leaves
 from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
 from gailkit.errors import GailkitError, about, warn
+from gailkit.marks import DEMOS_ATTRIBUTE
 
 FORMAT_VERSION = 1
-VERSION_ATTRIBUTE = "gailkit_format_version"
+VERSION_ATTRIBUTE = DEMOS_ATTRIBUTE
 _EPISODE_NAME = re.compile(r"episode_[0-9]{1,18}")
 _FLAGS: dict[str, Ending] = {"terminations": "terminated", "truncations": "truncated"}
 _FIELDS = ("observations", "actions", "rewards", *_FLAGS)

@@ -19,19 +19,36 @@ from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator, check_masks, describe_shapes, same_shapes
 from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
-from gailkit.files import atomic_path, check_output
+from gailkit.files import atomic_path
+from gailkit.marks import DEMOS
+from gailkit.ownership import OutputFile, discard_pending, pending_folder
 
 
 def load_demos(path: str | PathLike[str]) -> Demos:
     """Read and validate a demonstration file, whether gailkit or bare h5py wrote it."""
     path = Path(path)
     demos = read_file(path)
-    if waiting := [each.episodes[0] for each in read_pending(path, demos)]:
+    return replace(demos, episodes=demos.episodes + _waiting(path, len(demos.episodes), demos.episodes[-1]))
+
+
+def stream_episodes(path: Path) -> Iterator[tuple[str, Episode]]:
+    """The episodes that `load_demos` gives, one at a time and unvalidated, each after the words that name it."""
+    count = 0
+    with open_hdf5(path) as file:
+        for where, episode in layout.read_episodes(file, path):
+            count += 1
+            yield where, episode
+    for number, waiting in enumerate(_waiting(path, count, episode), count):
+        yield f"{pending_folder(path)}: episode_{number}", waiting
+
+
+def _waiting(path: Path, count: int, latest: Episode) -> list[Episode]:
+    if waiting := [each.episodes[0] for each in read_pending(path, count, latest)]:
         warn(
             f"{len(waiting)} episodes of {path} are in {pending_folder(path)}, from a recording that has not ended. "
             "They are used. Keep the two together, until `gailkit collect-demos --append` joins them."
         )
-    return replace(demos, episodes=demos.episodes + waiting)
+    return waiting
 
 
 def read_file(path: Path) -> Demos:
@@ -45,17 +62,18 @@ def read_file(path: Path) -> Demos:
     return replace(header, episodes=episodes)
 
 
-def pending_folder(path: Path) -> Path:
-    return path.with_name(f"{path.name}.pending")
+def count_episodes(path: Path) -> int:
+    with open_hdf5(path) as file:
+        return len(layout.episode_names(file, path))
 
 
-def read_pending(path: Path, kept: Demos) -> list[Demos]:
-    """The files of one episode that a recording has not yet joined to `path`.
+def read_pending(path: Path, count: int, latest: Episode) -> list[Demos]:
+    """The files of one episode that a recording has not yet joined to `path`, which holds `count` episodes.
 
     Each names the episode that it follows, so none is taken twice, or added to a file that has since been replaced.
     """
-    waiting, latest = [], kept.episodes[-1]
-    for number in itertools.count(len(kept.episodes)):
+    waiting = []
+    for number in itertools.count(count):
         file = pending_folder(path) / f"episode_{number}.h5"
         if not os.path.isfile(file) or (demos := read_file(file)).provenance.get("follows") != mark_of(latest):  # noqa: PTH113
             break
@@ -69,15 +87,12 @@ def mark_of(episode: Episode) -> int:
 
 
 def save_demos(demos: Demos, path: str | PathLike[str], force: bool = False) -> None:
-    """Validate and write demonstrations. The file appears whole or not at all, and replaces one only if `force`."""
-    check_output(Path(path), force)
-    check_masks(demos, path)
-    validator = Validator(demos.observation_space, demos.action_space)
-    with writing(Path(path)) as writer:
-        writer.set_header(demos)
-        for index, episode in enumerate(demos.episodes):
-            validator.check(episode, f"{path}: episode_{index}")
-            writer.add(episode)
+    """Validate and write demonstrations. The file appears whole or not at all.
+
+    With `force` it replaces a demonstration file that gailkit wrote, and never any other file.
+    """
+    with replacing(OutputFile(Path(path), DEMOS, force)) as writer:
+        writer.add_all(demos, Path(path))
 
 
 class Writer:
@@ -90,6 +105,15 @@ class Writer:
         layout.write_episode(self._file, self.count, episode)
         self.count += 1
 
+    def add_all(self, demos: Demos, name: Path) -> None:
+        """Validate and write a whole file's content."""
+        check_masks(demos, name)
+        validator = Validator(demos.observation_space, demos.action_space)
+        self.set_header(demos)
+        for index, episode in enumerate(demos.episodes):
+            validator.check(episode, f"{name}: episode_{index}")
+            self.add(episode)
+
     def forget_ending(self, index: int) -> None:
         layout.forget_ending(self._file, index)
 
@@ -98,9 +122,19 @@ class Writer:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Writer]:
-    """The file appears, whole, when the block ends without an error."""
-    with atomic_path(path) as temporary, write_hdf5(temporary) as file:
+def replacing(output: OutputFile) -> Iterator[Writer]:
+    """Write a command's output. Episodes that waited to be joined to the file that it replaces go with that file."""
+    with output.held() as real:
+        with writing(real) as writer:
+            yield writer
+            output.check()  # Again, since the block may have taken long.
+        discard_pending(real)
+
+
+@contextmanager
+def writing(path: Path, like: Path | None = None) -> Iterator[Writer]:
+    """The file appears, whole, when the block ends without an error. A new one gets the permissions of `like`."""
+    with atomic_path(path, like=like) as temporary, write_hdf5(temporary) as file:
         yield (writer := Writer(file))
         if not writer.count:
             raise GailkitError(f"There are no episodes to write to {path}. Give at least one.")

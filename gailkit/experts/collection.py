@@ -22,9 +22,10 @@ from gailkit.experts.human import HumanExpert
 from gailkit.experts.progress import show_progress
 from gailkit.experts.quality import Yardstick
 from gailkit.experts.recorder import record, reset_seeds
-from gailkit.experts.sources import ExpertOptions, is_run, load_expert
-from gailkit.files import check_output
+from gailkit.experts.sources import ExpertOptions, files_of, is_run, load_expert
 from gailkit.interrupts import Interrupts
+from gailkit.marks import DEMOS
+from gailkit.ownership import OutputFile
 from gailkit.version import __version__
 
 DEFAULT_ENV = "CartPole-v1"
@@ -62,27 +63,29 @@ def collect_demos(
         raise GailkitError("--stochastic, --expert-algo and --vec-normalize are for models. Leave them out.")
     _check_numbers(episodes, expert_steps, seed, min_return)
     _check_flags(trains, expert_steps, vec_normalize, append, force, out)
-    path = None if out is None else Path(out)
-    if path is not None:
-        check_output(path, force or append)
-    earlier = store.load_demos(path) if path is not None and append and path.exists() else None
+    output, earlier = None, None
+    if out is not None:
+        output = OutputFile(Path(out), DEMOS, force, files_of(expert, vec_normalize), grows=append)
+        output.check()
+        if append and output.path.exists():
+            earlier = store.read_file(output.path)  # Only for its environment: it may grow before this one's turn.
     source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, expert, earlier)
     options = ExpertOptions(stochastic, expert_algo, vec_normalize)
 
     drawing = {"render_mode": "rgb_array"} if is_human and source.id else {}
     with closing(source.make(**drawing)) as made, ExitStack() as stack:
-        header = _header(source, made, earlier, str(path))
+        header = _header(source, made, earlier, str(out))
         if trains:
             actor, yardstick = _train_expert(source, made, options, expert_steps, seed, progress)
         elif is_human:
             yardstick, actor = Yardstick.measure(made), stack.enter_context(closing(HumanExpert(made, keys, fps)))
         else:
             actor, yardstick = load_expert(expert, made, options), Yardstick.measure(made)
+        file = None if output is None else stack.enter_context(recording(output))
+        if file is not None:
+            earlier = file.earlier
+            header = _header(source, made, earlier, str(out))
         seeds = reset_seeds(seed, [episode.seed for episode in earlier.episodes] if earlier else ())
-        file = None
-        if path is not None:
-            check_output(path, force or append)  # Again, since training an expert takes a while.
-            file = stack.enter_context(recording(path, replaces=force))
         report = stack.enter_context(show_progress(f"Recording {source.name}", episodes, "episodes", progress))
 
         def described(count: int) -> Demos:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import operator
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,15 @@ class ExpertOptions:
 
 def is_run(spec: object) -> bool:
     return isinstance(spec, str | Path) and spec not in ("train", "human", "") and Path(spec).is_dir()
+
+
+def files_of(spec: object, vec_normalize: str | Path | None) -> list[Path]:
+    """The files and folders that the expert may be read from."""
+    names = [] if vec_normalize is None else [str(vec_normalize)]
+    if isinstance(spec, str | Path) and spec not in ("train", "human"):
+        home = str(spec).rpartition(":")[0]
+        names += [str(spec), f"{spec}.zip", home if home.endswith(".py") else f"{home.replace('.', '/')}.py"]
+    return [Path(name) for name in names if name and os.path.exists(name)]  # noqa: PTH110
 
 
 def load_expert(spec: Any, env: gym.Env, options: ExpertOptions) -> Expert:

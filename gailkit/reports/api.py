@@ -8,7 +8,8 @@ from typing import Any
 from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
 from gailkit.evaluation.scores import check_episodes
-from gailkit.files import check_output, write_atomically
+from gailkit.marks import REPORT
+from gailkit.ownership import OutputFile
 from gailkit.reports.assessment import Assessor
 from gailkit.reports.comparison import compare
 from gailkit.reports.pages import to_html, to_markdown
@@ -42,13 +43,14 @@ def report(
         raise GailkitError("Only an HTML report can hold a video. End --out in .html, or leave out --video.")
     check_episodes(episodes, seed)
     folders = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
-    check_output(path, force)
+    output = OutputFile(path, REPORT, force, inputs=[folder.path for folder in folders])
+    output.check()
     assessor = Assessor(episodes, seed, env, env_kwargs)
     comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed)
     if video:
         for group in comparison.groups:
             group.film = film(group.middle_run, seed)
-    write_atomically(path, _WRITERS[suffix](comparison).encode(errors="backslashreplace"))
+    output.write(_WRITERS[suffix](comparison).encode(errors="backslashreplace"))
     return path
 
 

@@ -16,7 +16,8 @@ import torch
 from gailkit.envs.nested import leaf_at, stack
 from gailkit.envs.spaces import space_to_json
 from gailkit.errors import GailkitError, missing_extra
-from gailkit.files import check_output, write_atomically
+from gailkit.marks import ONNX_POLICY
+from gailkit.ownership import OutputFile
 from gailkit.policies.deployed import DeployedPolicy, input_type
 from gailkit.policies.policy import Policy
 from gailkit.policies.predictor import Predictor
@@ -38,13 +39,14 @@ def export_policy(
     policy, path = folder.read_policy(checkpoint), folder.path / "policy.onnx" if out is None else Path(out)
     if path.suffix.lower() != ".onnx":
         raise GailkitError(f"gailkit exports ONNX, and {path} does not end in .onnx. Choose another --out.")
-    check_output(path, force)
+    output = OutputFile(path, ONNX_POLICY, force, inputs=[folder.path])
+    output.check()
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise missing_extra("Exporting", "onnx")
     deployed = DeployedPolicy(policy).eval()
     content = _convert(deployed)
     _try_out(content, deployed)
-    write_atomically(path, content)
+    output.write(content)
     return path
 
 

@@ -4,16 +4,17 @@ import itertools
 import json
 import os
 import re
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gailkit.errors import GailkitError
-from gailkit.files import check_parent, locked, remove_leftovers, write_atomically, write_failure
+from gailkit.errors import GailkitError, warn
+from gailkit.files import check_parent, write_atomically, write_failure
+from gailkit.marks import CHECKPOINT_NAMES, ONNX_POLICY, RUN
+from gailkit.ownership import OutputFolder
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import Checkpoint, checkpoint_exists, read_checkpoint, unpack_policy
 from gailkit.runs.metrics import MetricsLog
@@ -53,6 +54,7 @@ class RunFolder:
         self.checkpoints_path = self.path / "checkpoints"
         self.tensorboard_path = self.path / "tensorboard"
         self.metrics = MetricsLog(self.path / "metrics.jsonl")
+        self.output = OutputFolder(self.path, RUN)
 
     @classmethod
     def claim_new(cls, name: str) -> "RunFolder":
@@ -73,34 +75,29 @@ class RunFolder:
     @property
     def has_begun(self) -> bool:
         """config.toml is the last file that `start` writes."""
-        return self.record_path.is_file() and (self.config_path.is_file() or self.checkpoints_path.is_dir())
+        return self.record_path.is_file() and (
+            self.config_path.is_file() or any(map(self.has_checkpoint, CHECKPOINT_NAMES))
+        )
 
-    def check_free(self, force: bool) -> None:
-        """Refuse a path that holds anything, unless it is a run and `force` is set."""
-        if self.has_begun and not force:
+    def check_free(self, force: bool, inputs: Sequence[Path] = ()) -> None:
+        """Refuse a path that holds anything, unless it is a run, `force` is set, and none of `inputs` goes with it."""
+        if self.output.is_ours and self.has_begun and not force:
             raise GailkitError(
                 f"{self.path} already holds a run. Choose another --out, or --resume it, or replace it with --force."
             )
-        if self.path.exists() and not self.record_path.is_file():
-            own = (".lock", ".run.json.")
-            if not self.path.is_dir() or any(not each.name.startswith(own) for each in self.path.iterdir()):
-                raise GailkitError(f"{self.path} exists and is not a gailkit run. Choose another --out.")
-        check_parent(self.record_path)
+        self.output.check(inputs)
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other trainers out. The system lets go when the process ends, however it ends."""
-        with locked(self.path / ".lock", f"Another process is training in {self.path}. Wait for it, or stop it."):
-            remove_leftovers(self.path)
-            remove_leftovers(self.checkpoints_path)
+        with self.output.held(f"Another process is training in {self.path}. Wait for it, or stop it."):
             yield
 
     def clear(self) -> None:
-        """Forget an earlier run. Only gailkit's own files go."""
-        with suppress(OSError):
-            self.config_path.unlink()
-        for folder in (self.checkpoints_path, self.tensorboard_path):
-            shutil.rmtree(folder, ignore_errors=True)
+        """Forget an earlier run. Only gailkit's own files go. An export under a name of the user's choosing stays."""
+        self.output.clear()
+        for path in filter(ONNX_POLICY.wrote, sorted(self.path.glob("*.onnx"))):
+            warn(f"{path} is kept, and holds a policy from before this run. Export again when the run has ended.")
 
     def start(self, settings: Settings, record: RunRecord) -> None:
         self.clear()

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
-from gailkit.files import check_output, check_parent, locked
+from gailkit.files import check_parent
 from gailkit.interrupts import Interrupts
+from gailkit.marks import REPORT
 from gailkit.optimizers import OPTIMIZERS
+from gailkit.ownership import OutputFile, locked
 from gailkit.policies.cores import CORES
 from gailkit.processes.cluster import ray_pool
 from gailkit.processes.handles import Pool
@@ -51,8 +53,14 @@ def sweep(
     planned = read_plan(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     failures = {}
-    if not any(folder.glob("*/run.json")):  # Otherwise the report is that of this sweep's last call.
-        check_output(folder / "report.html", force)
+    # Beside runs, a report that gailkit wrote is that of this sweep's last call.
+    has_runs = any(RunFolder(each).output.is_ours for each in folder.glob("*/"))
+    OutputFile(folder / "report.html", REPORT, force or has_runs).check()
+    if force:
+        inputs = [Path(file), *_inputs(planned)]
+        for run in planned:
+            if (earlier := RunFolder(folder / run.name).output).is_ours:
+                earlier.check(inputs)
     with closing(train_all(planned, folder, jobs=jobs, ray=ray, env=env, force=force)) as outcomes:
         for outcome in outcomes:
             for message in outcome.warnings:
@@ -92,6 +100,11 @@ def train_all(
         interrupts = stack.enter_context(Interrupts())
         with interrupts.allowed():
             yield from outcomes
+
+
+def _inputs(planned: list[PlannedRun]) -> set[Path]:
+    every = [with_changes(Settings(), run.changes) for run in planned]
+    return {Path(name) for each in every for name in [*each.demos.files, each.run.init_from] if name}
 
 
 def _check_runs(planned: list[PlannedRun]) -> set[str]:

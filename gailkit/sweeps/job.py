@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gailkit.errors import GailkitWarning, describe
+from gailkit.marks import CHECKPOINT_NAMES, EVENTS
 from gailkit.optimizers import Optimizer, register_optimizer
 from gailkit.policies.cores import Core, register_core
 from gailkit.runs.checkpoints import previous_path
@@ -31,7 +32,7 @@ def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str,
 
     The log comes before the checkpoints and `resume` before the others, as when a trainer writes them.
     """
-    checkpoints = [folder.checkpoint_path(name) for name in ("resume", "best", "start", "last")]
+    checkpoints = [folder.checkpoint_path(name) for name in CHECKPOINT_NAMES]
     earlier = [] if seen else [previous_path(path) for path in checkpoints]
     files = {}
     for path in [
@@ -40,7 +41,7 @@ def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str,
         folder.config_path,
         *earlier,
         *checkpoints,
-        *sorted(folder.tensorboard_path.glob("*")),
+        *filter(EVENTS.wrote, sorted(folder.tensorboard_path.glob("*"))),
     ]:
         name = path.relative_to(folder.path).as_posix()
         if path.is_file() and seen.get(name) != (mark := (path.stat().st_mtime_ns, path.stat().st_size)):

@@ -78,7 +78,9 @@ class Runner:
                     report(Outcome(folder.path, "failed", describe(error)))
 
     def _see_through(self, run: PlannedRun, folder: RunFolder) -> Outcome:
-        folder.check_free(force=True)
+        # A run that goes on loses nothing, and can do without a checkpoint that is damaged past recognition.
+        if self.force or not (folder.output.is_ours and folder.has_begun):
+            folder.check_free(force=True)
         with folder.held():
             resumes = folder.has_begun and not self.force
             request = self._request(run, folder, resumes)

@@ -1,7 +1,7 @@
 """`gailkit.train`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -50,7 +50,7 @@ def train(
         "run.seed": seed,
         "run.init_from": None if init_from is None else os.fspath(init_from),
     }
-    launch = prepare_launch(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray)
+    launch = prepare_launch(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray, config)
     launch.run(callback or (lambda metrics: None))
     return launch.folder.path
 
@@ -63,12 +63,14 @@ def prepare_launch(
     resume: PathLike | None,
     force: bool,
     ray: str | None,
+    config: PathLike | None = None,
 ) -> Launch:
     if resume is None:
         request = read_request(changes, demos, env)
-        origin = request.settings.run.init_from
-        if out is not None and origin is not None and Path(out).resolve() == Path(origin).resolve():
-            raise GailkitError(f"--out is the run that --init-from starts from, {out}. Choose another --out.")
+        if out is not None:
+            given = [demos] if isinstance(demos, str | os.PathLike) else demos if isinstance(demos, Sequence) else []
+            inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
+            RunFolder(out).output.check([Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
         return Launch.prepare(request, None if out is None else RunFolder(out), force=force, ray=ray)
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")

@@ -76,7 +76,8 @@ def test_a_group_that_holds_itself_is_refused(path):
 
 
 def test_a_flipped_bit_in_compressed_data_is_noticed(path):
-    save_demos(Demos([episode(500)]), path, force=True)
+    path.unlink()
+    save_demos(Demos([episode(500)]), path)
     with h5py.File(path) as file:
         offset = file["episode_0/observations"].id.get_chunk_info(0).byte_offset + 100
     content = bytearray(path.read_bytes())

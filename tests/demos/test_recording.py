@@ -7,7 +7,9 @@ import pytest
 import gailkit
 from gailkit.demos.episode import Demos
 from gailkit.demos.recording import Recording, recording
-from gailkit.demos.store import pending_folder, read_file
+from gailkit.demos.store import read_file
+from gailkit.marks import DEMOS
+from gailkit.ownership import OutputFile, pending_folder
 from tests.demos.samples import episode
 
 
@@ -29,21 +31,22 @@ def test_waiting_episodes_are_read_and_the_next_recording_joins_them(killed):
     assert len(read_file(killed).episodes) == 1
     with pytest.warns(gailkit.GailkitWarning, match="2 episodes of .* are in"):
         assert lengths(killed) == [3, 4, 5]
-    with recording(killed, replaces=False) as growing:
+    with recording(OutputFile(killed, DEMOS, grows=True)) as growing:
         growing.add(episode(6), Demos([], "Task-v0"))
     assert lengths(killed) == [3, 4, 5, 6]
     assert [path.name for path in killed.parent.iterdir()] == ["demos.h5"]
 
 
 def test_waiting_episodes_never_join_a_file_that_replaced_theirs(killed):
-    gailkit.save_demos(Demos([episode(9)]), killed, force=True)
+    gailkit.save_demos(Demos([episode(9)]), other := killed.with_name("other.h5"))
+    other.replace(killed)
     assert pending_folder(killed).is_dir()
     assert lengths(killed) == [9]
 
 
 def test_two_recorders_cannot_share_a_file(tmp_path):
     path = tmp_path / "demos.h5"
-    with recording(path, replaces=False), pytest.raises(gailkit.GailkitError, match="Another process is writing"):
+    with recording(OutputFile(path, DEMOS)), pytest.raises(gailkit.GailkitError, match="Another process is writing"):
         gailkit.collect_demos("CartPole-v1", lambda seen: 0, out=path)
 
 
@@ -70,10 +73,10 @@ class Tiring:
 def test_a_stopped_recording_keeps_its_episodes_and_the_file_it_was_to_replace(tmp_path, stop, error, force):
     path = tmp_path / "demos.h5"
     if force:
-        path.write_bytes(b"old")
+        gailkit.save_demos(Demos([episode(99)]), path)
     with pytest.raises(error) as caught:
         gailkit.collect_demos(lambda: gym.make("CartPole-v1"), Tiring(stop), out=path, force=force)
     kept = tmp_path / "demos.new.h5" if force else path
     assert len(read_file(kept).episodes) == 3
     assert f"--out {kept} --append --episodes 7" in caught.value.__notes__[0]
-    assert (path.read_bytes() == b"old") == force
+    assert (lengths(path) == [99]) == force

@@ -173,7 +173,8 @@ def test_existing_file_is_replaced_only_by_force(path):
     ],
 )
 def test_failed_write_leaves_the_old_file_alone(path, demos, message):
-    path.write_bytes(b"old")
+    save_demos(Demos([episode()]), path)
+    old = path.read_bytes()
     with pytest.raises(GailkitError, match=message):
         save_demos(demos, path, force=True)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]

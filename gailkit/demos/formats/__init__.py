@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gailkit.demos import hdf5, layout
+from gailkit.demos import hdf5, layout, store
 from gailkit.demos.episode import Episode
 from gailkit.demos.formats import arrow, flat, minari, packed, robots
 from gailkit.demos.formats.job import Job
@@ -20,7 +20,7 @@ class Format:
 def _read_native(job: Job) -> Iterator[Episode]:
     with hdf5.open_hdf5(job.path) as file:
         job.header, job.states_endings = layout.read_header(file, job.path), True
-        yield from (episode for _, episode in layout.read_episodes(file, job.path))
+    yield from (episode for _, episode in store.stream_episodes(job.path))
 
 
 FORMATS = {
