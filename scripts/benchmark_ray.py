@@ -15,12 +15,12 @@ import gymnasium as gym
 from benchmarking import describe_machine, markdown_table, reference_demos_option
 
 import gailkit
+from gailkit.collectors.worker import Assignment
+from gailkit.collectors.workers import Collector
 from gailkit.envs.source import EnvSource
 from gailkit.policies.policy import Policy
 from gailkit.processes.cluster import ray_pool
 from gailkit.processes.handles import InProcessPool, Pool, dumps
-from gailkit.rollout.collector import Collector
-from gailkit.rollout.worker import Assignment
 from gailkit.runs.folder import RunFolder
 from gailkit.settings.schema import PolicySettings
 

@@ -124,7 +124,8 @@ def fisher_product(window: int) -> Figures:
 
     from gailkit.envs.observations import Observations
     from gailkit.optimizers.batch import Batch
-    from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+    from gailkit.optimizers.fisher import GeneralFisher
+    from gailkit.policies.fast.fisher import FastFisher
     from gailkit.policies.policy import Policy
     from gailkit.settings.schema import PolicySettings
 

@@ -5,13 +5,12 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from gailkit.data.demonstrations import select_steps
 from gailkit.demos.episode import Episode
-from gailkit.demos.selection import select_steps
 from gailkit.envs.nested import stack
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores import CORES, Core
 from gailkit.policies.policy import Policy
-from gailkit.rollout.rollout import Rollout
 from gailkit.settings.schema import PolicySettings, Settings
 from gailkit.settings.toml import with_changes
 
@@ -102,13 +101,13 @@ def make_rollout(policy, steps=12, envs=3, seed=0):
     first, ended, terminates = starts[:-1], starts[1:], np.arange(envs) % 2 == 0
     following = seen[1:].map(np.copy)
     following[ended] = final[1:][ended]
-    states, samples = np.zeros((steps + 1, envs, policy.state_size), np.float32), []
+    states, raw_actions = np.zeros((steps + 1, envs, policy.state_size), np.float32), []
     for step in range(steps):
         outputs, states[step + 1] = actor(seen[step], states[step] * ~first[step, :, None])
-        samples.append(policy.actions.choose(outputs, policy.actions.noise(generator, envs)))
+        raw_actions.append(policy.actions.choose(outputs, policy.actions.noise(generator, envs)))
     return Rollout(
         observations=seen[:-1],
-        samples=np.stack(samples),
+        raw_actions=np.stack(raw_actions),
         next_observations=following,
         first=first,
         terminated=ended & terminates,

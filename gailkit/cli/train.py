@@ -93,36 +93,38 @@ def train_command(
     """Train a policy to imitate demonstrations."""
     from gailkit.cli.training_display import TrainingDisplay
     from gailkit.settings.toml import parse_assignment
-    from gailkit.training.api import prepare_launch
+    from gailkit.training.api import prepare_run
     from gailkit.training.request import gather_changes
 
     named = {_SETTING_OF_FLAG[flag]: value for flag, value in flags.items()}
     named["cloning.enabled"] = False if no_bc else None
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
-    needs_default = not (demos or resume or changes.get("demos.files") or changes.get("run.algo") == "rl")
-    files = [_default_demos(env or _env_named_by(changes))] if needs_default else demos
-    launch = prepare_launch(changes, files, env, out, resume, force, ray, config)
-    run, more = launch.folder.path, launch.task.record.env_flag
+    files = demos if demos or resume else _demos_by_default(changes, env)
+    runner = prepare_run(changes, files, env, out, resume, force, ray, config)
+    run, more = runner.folder.path, runner.task.record.env_flag
     go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
     try:
-        with TrainingDisplay(launch, messages) as display:
-            launch.run(display.update)
+        with TrainingDisplay(runner, messages) as display:
+            runner.run(display.update)
     except (KeyboardInterrupt, GailkitError) as stop:
-        if launch.has_started:
+        if runner.has_started:
             stop.add_note(f"To go on: {go_on}")
         raise
     click.echo(f"Wrote {run}" if display.has_shown else f"{run} is finished. A larger --steps extends it.")
     click.echo(f"Next: {command_line('evaluate', run, *more)}")
 
 
-def _env_named_by(changes: dict[str, Any]) -> str | None:
+def _demos_by_default(changes: dict[str, Any], env: str | None) -> list[Path]:
+    from gailkit.algorithms import recipe_of
     from gailkit.runs.folder import RunFolder
     from gailkit.settings.schema import Settings
     from gailkit.settings.toml import with_changes
 
     settings = with_changes(Settings(), changes)
+    if settings.demos.files or not recipe_of(settings).imitates:
+        return []
     origin = settings.run.init_from
-    return settings.env.id or (RunFolder(origin).read_record().env_id if origin else None)
+    return [_default_demos(env or settings.env.id or (RunFolder(origin).read_record().env_id if origin else None))]
 
 
 def _default_demos(env: str | None) -> Path:

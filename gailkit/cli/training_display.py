@@ -1,17 +1,18 @@
-"""Training's progress: a live bar on a terminal, and a line for each check everywhere."""
+"""Training's progress: a live bar on a terminal, and a line for each evaluation everywhere."""
 
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from gailkit.algorithms import recipe_of
 from gailkit.runs.metrics import Metrics
-from gailkit.training.launch import Launch
+from gailkit.training.runner import Runner
 
 
 class TrainingDisplay:
-    def __init__(self, launch: Launch, console: Console) -> None:
-        self._launch, self._console = launch, console
+    def __init__(self, runner: Runner, console: Console) -> None:
+        self._runner, self._console = runner, console
         self._progress = Progress(
             BarColumn(bar_width=20),
             TaskProgressColumn(),
@@ -22,17 +23,21 @@ class TrainingDisplay:
             refresh_per_second=4,
             disable=not console.is_terminal,
         )
-        self._bar = self._progress.add_task("starting", total=launch.task.settings.run.steps)
+        self._bar = self._progress.add_task("starting", total=runner.task.settings.run.steps)
         self._latest: Metrics = {}
 
     def __enter__(self) -> "TrainingDisplay":
-        task, settings = self._launch.task, self._launch.task.settings
+        task, settings = self._runner.task, self._runner.task.settings
         run, files = settings.run, ", ".join(Path(file).name for file in settings.demos.files)
-        if task.demos is not None and task.endings is not None:
+        if task.demos is not None:
             expert = "" if task.record.expert_return is None else f", mean return {task.record.expert_return:.1f}"
-            steps = f"{task.demos.chosen.sum():,} transitions from {len(task.endings.lengths)} episodes"
+            steps = f"{len(task.demos.transitions):,} transitions from {len(task.demos.returns)} episodes"
             self._console.print(f"{files}: {steps}{expert}")
-        method = "cloning alone" if run.algo == "bc" else f"{run.algo} with {run.optimizer} for {run.steps:,} steps"
+        method = (
+            f"{run.algo} with {run.optimizer} for {run.steps:,} steps"
+            if recipe_of(settings).takes_steps
+            else "cloning alone"
+        )
         self._console.print(f"{task.source.name}: {settings.policy.core} policy, {method}, on {run.device}")
         self._progress.start()
         return self

@@ -1,1 +1,1 @@
-"""The learned reward: network, fitting, and the value of an episode's end."""
+"""The learned rewards, GAIL's and AIRL's: a discriminator, its fitting, and the absorbing state."""

@@ -1,4 +1,4 @@
-"""AIRL's reward (Fu, Luo and Levine, 2018).
+"""AIRL's reward (Fu, Luo and Levine, 2018, https://arxiv.org/abs/1710.11248).
 
     D = exp(f) / (exp(f) + pi(a | s)),  so  logit = f(s, a, s') - log pi(a | s)
 
@@ -10,99 +10,86 @@ ones. The reward that is kept for later use is therefore the average of its weig
 """
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gailkit.demos.selection import DemoSteps
-from gailkit.discriminator.adversary import Adversary
+from gailkit.data.demonstrations import Demonstrations
+from gailkit.data.trajectories import Trajectories
+from gailkit.discriminator.gail import GAILReward
 from gailkit.discriminator.network import ShapedDiscriminator
-from gailkit.discriminator.transitions import Transitions
 from gailkit.envs.actions import ContinuousActions
-from gailkit.policies.distributions import Categorical, Gaussian
+from gailkit.policies.distributions import Gaussian
 from gailkit.policies.policy import Policy
-from gailkit.rollout.rollout import Rollout
+from gailkit.policies.sequences import states_along
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
 
 LOGIT_CLIP = 10.0
 
 
-class AIRLReward(Adversary):
-    SAVED = (*Adversary.SAVED, "average", "updates", "latest_ending", "average_ending")
-    always_needs_next = True
+class AIRLReward(GAILReward):
+    SAVED = (*GAILReward.SAVED, "average", "fits", "average_absorbing_reward")
+    discriminator: ShapedDiscriminator
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.average, self.updates = copy.deepcopy(self.discriminator), 0
-        self.latest_ending = self.average_ending = 0.0
+    def __init__(self, policy: Policy, demos: Demonstrations, settings: Settings) -> None:
+        blank = np.zeros((len(demos.steps), 1, policy.state_size), np.float32)
+        super().__init__(policy, replace(demos, steps=replace(demos.steps, states=blank)), settings)
+        self.average, self.fits, self.average_absorbing_reward = copy.deepcopy(self.discriminator), 0, 0.0
 
-    def make_discriminator(self) -> ShapedDiscriminator:
-        policy, settings = self.policy, self.settings
-        return ShapedDiscriminator(
-            policy.observations, policy.actions, bool(settings.motion), settings.width, self.gamma
-        )
-
-    def logits(self, outputs: Tensor, transitions: Transitions) -> Tensor:
-        return outputs - log_likelihood(self.policy, transitions)
-
-    def rewards(self, logits: np.ndarray, ending: float) -> tuple[np.ndarray, float]:
-        """Where the expert never terminates, the logit of doing so is -inf. It is paid as the worst of steps."""
-        rewards = logits.clip(-LOGIT_CLIP, LOGIT_CLIP)
-        self.latest_ending = max(ending, min(float(rewards.min()), 0.0))
-        return rewards, self.latest_ending
-
-    def update(self, rollout: Rollout) -> dict[str, float]:
+    def fit(self) -> Metrics:
         if self.policy.state_size:
-            self.expert.states[:] = states_along(self.policy, self.demos)[self.expert_rows]
-        metrics = super().update(rollout)
-        self.updates += 1
-        self.average_ending += (self.latest_ending - self.average_ending) / self.updates
+            self.expert.states[:] = states_along(self.policy, self.demos.steps)[self.expert_rows]
+        metrics = super().fit()
+        self.fits += 1
+        self.average_absorbing_reward += (self.absorbing_reward - self.average_absorbing_reward) / self.fits
         for average, latest in zip(self.average.parameters(), self.discriminator.parameters(), strict=True):
-            average.detach().lerp_(latest.detach(), 1 / self.updates)
+            average.detach().lerp_(latest.detach(), 1 / self.fits)
         return metrics
-
-    def policy_states(self, steps: Rollout | DemoSteps) -> np.ndarray:
-        if isinstance(steps, Rollout):
-            return steps.states_before
-        return np.zeros((len(steps), self.policy.state_size), np.float32)
 
     def pack(self) -> dict[str, Any]:
         """All that `load_reward` needs beside the policy's spaces."""
-        if not self.updates:
+        if not self.fits:
             return {}
         reward = {
-            "motion": bool(self.settings.motion),
+            "motion": self.settings.motion,
             "width": self.settings.width,
-            "gamma": self.gamma,
-            "ending_reward": self.average_ending,
+            "gamma": self.average.gamma,
+            "ending_reward": self.average_absorbing_reward,
             "weights": {name: value.cpu() for name, value in self.average.state_dict().items()},
         }
         return {"reward": reward}
 
+    def _make_discriminator(self, settings: Settings) -> ShapedDiscriminator:
+        layouts = self.policy.observations, self.policy.actions
+        return ShapedDiscriminator(*layouts, self.settings.motion, self.settings.width, settings.critic.gamma)
+
+    def _logits(self, inputs: Tensor, *sides: Trajectories) -> tuple[Tensor, ...]:
+        outputs = self.discriminator(inputs).chunk(len(sides))
+        return tuple(f - log_likelihood(self.policy, side) for f, side in zip(outputs, sides, strict=True))
+
+    def _rewards(self, logits: np.ndarray) -> np.ndarray:
+        return logits.clip(-LOGIT_CLIP, LOGIT_CLIP)
+
+    def _absorbing_reward(self, logit: float, rollout: Trajectories) -> float:
+        """Where the expert never terminates, the logit is -inf. The state then pays as the worst of steps does."""
+        return max(logit, min(float(self(rollout).steps.min()), 0.0))
+
+    def _as_stored(self, steps: Trajectories) -> Trajectories:
+        """An action's likelihood depends on the recurrent state, so that is kept too."""
+        return replace(super()._as_stored(steps), states=steps.states)
+
 
 @torch.no_grad()
-def log_likelihood(policy: Policy, transitions: Transitions) -> Tensor:
-    """log pi(a | s) [N] of each action as the environment received it."""
-    first = policy.tensor(np.zeros((1, len(transitions)), bool))
-    distribution, _ = policy(transitions.observations[None], first, transitions.states)
-    actions, layout = transitions.actions[None], policy.actions
+def log_likelihood(policy: Policy, steps: Trajectories) -> Tensor:
+    """log pi(a | s) [N] of N steps, for each action as the environment received it."""
+    tensor, layout = policy.tensor, policy.actions
+    distribution, _ = policy(steps.observations[None].map(tensor), tensor(steps.first[None]), tensor(steps.states))
     if isinstance(layout, ContinuousActions):
         assert isinstance(distribution, Gaussian)
-        return distribution.clipped_log_prob(actions, policy.tensor(layout.low), policy.tensor(layout.high))[0]
-    assert isinstance(distribution, Categorical)
-    choices = [one_hot.argmax(-1) for one_hot in actions.split(layout.counts.tolist(), dim=-1)]
-    return distribution.log_prob(torch.stack(choices, dim=-1))[0]
-
-
-@torch.no_grad()
-def states_along(policy: Policy, demos: DemoSteps) -> np.ndarray:
-    """[N, S] the state that the policy would have before each demonstrated step. Episodes run side by side."""
-    starts = np.flatnonzero(demos.first)
-    lengths = np.diff([*starts, len(demos)])
-    steps = np.arange(lengths.max())[:, None]
-    rows = starts + np.minimum(steps, lengths - 1)
-    zeros = policy.tensor(np.zeros((len(starts), policy.state_size), np.float32))
-    _, after = policy(demos.observations[rows].map(policy.tensor), policy.tensor(demos.first[rows]), zeros)
-    before = torch.cat([zeros[None], after[:-1]]).cpu().numpy()
-    return before.swapaxes(0, 1)[(steps < lengths).T]
+        clipped = tensor(layout.features(steps.raw_actions))
+        return distribution.clipped_log_prob(clipped, tensor(layout.low), tensor(layout.high))[0]
+    return distribution.log_prob(tensor(steps.raw_actions[None]))[0]

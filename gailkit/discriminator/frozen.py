@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from gailkit.discriminator.network import ShapedDiscriminator
-from gailkit.discriminator.transitions import Transitions
 from gailkit.envs.batching import as_batch
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import Observations
@@ -31,23 +30,25 @@ class FrozenReward:
                 policy.observations, policy.actions, packed["motion"], packed["width"], packed["gamma"]
             )
             self._network.load_state_dict(packed["weights"])
-            self._ending_value = float(packed["gamma"] * packed["ending_reward"] / (1 - packed["gamma"]))
+            self._absorbing_value = float(packed["gamma"] * packed["ending_reward"] / (1 - packed["gamma"]))
 
     def __call__(self, observation: Any, action: Any, next_observation: Any, terminated: Any = False) -> Any:
-        """A float for one step, or an array for a batch. A terminating step also earns the worth of ending."""
+        """A float for one step, or an array for a batch. A terminating step also earns the absorbing state's value."""
         layout, actions = self._policy.observations, self._policy.actions
         (now, single), (following, _) = (as_batch(each, layout.space) for each in (observation, next_observation))
-        samples = actions.from_env(as_batch(action, actions.space, "action")[0])
+        raw_actions = actions.from_env(as_batch(action, actions.space, "action")[0])
         encoded = layout.encode(now), layout.encode(following)
-        if not len(encoded[0]) == len(samples) == len(encoded[1]):
+        if not len(encoded[0]) == len(raw_actions) == len(encoded[1]):
             raise GailkitError("Observations, actions and next observations differ in number. Give one of each a step.")
-        rewards = self._score(encoded[0], samples, encoded[1], np.asarray(terminated, bool))
+        rewards = self._score(encoded[0], raw_actions, encoded[1], np.asarray(terminated, bool))
         return float(rewards[0]) if single else rewards
 
-    def _score(self, now: Observations, samples: np.ndarray, following: Observations, terminated: Any) -> np.ndarray:
-        transitions = Transitions(now, self._policy.actions.features(samples), following, samples[:, :0])
+    def _score(
+        self, now: Observations, raw_actions: np.ndarray, following: Observations, terminated: Any
+    ) -> np.ndarray:
         with torch.inference_mode():
-            return self._network(transitions.map(torch.from_numpy)).numpy() + self._ending_value * terminated
+            inputs = self._network.inputs(now, raw_actions, following)
+            return self._network(inputs).numpy() + self._absorbing_value * terminated
 
 
 def load_reward(run: str | os.PathLike[str]) -> FrozenReward:
@@ -73,8 +74,8 @@ class LearnedReward(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, env_reward, terminated, truncated, info = self.env.step(action)
         before, self._before = self._before, self._encode(observation)
-        samples = self._reward._policy.actions.from_env(np.array([action]))
-        reward = float(self._reward._score(before, samples, self._before, bool(terminated))[0])
+        raw_actions = self._reward._policy.actions.from_env(np.array([action]))
+        reward = float(self._reward._score(before, raw_actions, self._before, bool(terminated))[0])
         return observation, reward, terminated, truncated, {**info, "env_reward": env_reward}
 
     def _encode(self, observation: Any) -> Observations:

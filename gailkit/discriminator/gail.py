@@ -1,9 +1,49 @@
-"""GAIL's reward (Ho and Ermon, 2016): pay the policy for being taken for the expert."""
+"""GAIL's reward (Ho and Ermon, 2016, https://arxiv.org/abs/1606.03476): pay the policy for being taken for the expert.
+
+D(s, a) = sigmoid(logit)        the chance that a transition is the expert's
+r(s, a) = -log(1 - D(s, a))     the policy's reward
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
 
-from gailkit.discriminator.adversary import Adversary
+from gailkit.data.demonstrations import Demonstrations
+from gailkit.data.replay import Replay
+from gailkit.data.trajectories import Trajectories
+from gailkit.discriminator.absorbing import TerminationRate, absorbing_logit
 from gailkit.discriminator.network import Discriminator
+from gailkit.errors import GailkitError
+from gailkit.maths.descent import Adam
+from gailkit.maths.seeds import stream
+from gailkit.policies.policy import Policy
+from gailkit.rewards import Rewards
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+
+
+def classification_loss(expert_logits: Tensor, policy_logits: Tensor) -> Tensor:
+    """-E_expert[log D] - E_policy[log(1 - D)].
+
+    At its minimum the logit is log(expert's density / policy's density).
+    """
+    return softplus(-expert_logits).mean() + softplus(policy_logits).mean()
+
+
+def gradient_penalty(network: Callable[[Tensor], Tensor], expert: Tensor, policy: Tensor, mix: Tensor) -> Tensor:
+    """E[|d logit / dx|^2] at x = mix expert + (1 - mix) policy. Inputs are [N, D], and mix is [N, 1].
+
+    A few demos are easy to tell from a learner perfectly, and a perfect classifier gives no direction to improve in.
+    Penalising its slope between the two sides keeps the reward smooth.
+    """
+    points = torch.lerp(policy, expert, mix).detach().requires_grad_()
+    (slopes,) = torch.autograd.grad(network(points).sum(), points, create_graph=True)
+    return slopes.square().sum(-1).mean()
 
 
 def reward_from_logit(logits: np.ndarray | float) -> np.ndarray:
@@ -11,10 +51,105 @@ def reward_from_logit(logits: np.ndarray | float) -> np.ndarray:
     return np.logaddexp(0.0, logits)
 
 
-class GAILReward(Adversary):
-    def make_discriminator(self) -> Discriminator:
-        actions = self.policy.actions if self.demos.has_actions else None
-        return Discriminator(self.policy.observations, actions, bool(self.settings.motion), self.settings.width)
+class GAILReward:
+    """A discriminator between the expert's transitions and a replay of the policy's recent ones."""
 
-    def rewards(self, logits: np.ndarray, ending: float) -> tuple[np.ndarray, float]:
-        return reward_from_logit(logits), float(reward_from_logit(ending))
+    SAVED: tuple[str, ...] = ("discriminator", "adam", "replay", "terminations", "absorbing_reward", "generator")
+
+    def __init__(self, policy: Policy, demos: Demonstrations, settings: Settings) -> None:
+        self.policy, self.demos, self.settings = policy, demos, settings.discriminator
+        self.generator = stream(settings.run.seed, "discriminator")
+        self.discriminator = self._make_discriminator(settings)
+        steps = self._as_stored(demos.steps)
+        self.expert_rows = demos.steps.valid & (demos.steps.extras["has_next"] | (not self.discriminator.reads_next))
+        if not self.expert_rows.any():
+            raise GailkitError(
+                "No demonstrated step has a next observation, so the discriminator cannot see motion. "
+                "Use longer episodes, or GAIL with --set discriminator.motion=false."
+            )
+        self.expert = steps[self.expert_rows]
+        self.discriminator.standardize_by(self.expert)
+        self.adam = Adam(self.discriminator.to(policy.device), "discriminator")
+        # A replay that the run could never fill is made smaller. One from checkpoint format 1 holds a rollout twice.
+        envs = settings.rollout.envs
+        capacity = min(self.settings.replay * settings.rollout.steps, 2 * settings.step_budget // envs)
+        self.replay = Replay(capacity, envs, like=steps)
+        self.terminations, self.absorbing_reward = TerminationRate(self.settings.replay), 0.0
+
+    def observe(self, rollout: Trajectories) -> None:
+        """Add a rollout to the policy's side. Older ones stay, or the discriminator would forget what it rejected."""
+        is_first = not self.replay.added
+        self.replay.add(self._as_stored(rollout))
+        self.terminations.add(rollout.terminated)
+        if is_first:  # An untrained discriminator would label this rollout at random.
+            self.fit()
+            self.replay.add(self._as_stored(rollout))
+            self.terminations.add(rollout.terminated)
+        logit = absorbing_logit(self.demos.endings.terminations_per_step, self.terminations.value)
+        self.absorbing_reward = self._absorbing_reward(logit, rollout)
+
+    def fit(self) -> Metrics:
+        """Descend  classification loss + weight x gradient penalty,  on equal batches from the two sides."""
+        settings, size = self.settings, self.settings.batch_size
+        for _ in range(settings.updates):
+            expert = self.expert[self.generator.integers(len(self.expert), size=size)]
+            policy = self.replay.sample(size, self.generator)[0]
+            expert_inputs, policy_inputs = self._inputs(expert), self._inputs(policy)
+            expert_logits, policy_logits = self._logits(torch.cat([expert_inputs, policy_inputs]), expert, policy)
+            loss = classification_loss(expert_logits, policy_logits)
+            # The penalty's second derivative is the expensive part, so it gets half the batch.
+            mix = self.policy.tensor(self.generator.random((max(1, size // 2), 1)))
+            penalty = gradient_penalty(self.discriminator, expert_inputs[: len(mix)], policy_inputs[: len(mix)], mix)
+            self.adam.descend(loss + settings.gradient_penalty * penalty, settings.learning_rate)
+        return {
+            "discriminator_loss": loss.item(),
+            "discriminator_accuracy": torch.cat([expert_logits > 0, policy_logits < 0]).float().mean().item(),
+            "gradient_penalty": penalty.item(),
+        }
+
+    @torch.no_grad()
+    def __call__(self, steps: Trajectories) -> Rewards:
+        transitions = steps.flat()
+        logits = self._logits(self._inputs(transitions), transitions)[0].cpu().numpy()
+        if not np.isfinite(logits).all():
+            raise GailkitError(
+                "The discriminator's output is not finite, so nothing was learned from it. "
+                "Look for extreme values in the environment, or lower discriminator.learning_rate."
+            )
+        rewards = self._rewards(logits.reshape(steps.first.shape))
+        metrics = {"learned_reward": float(rewards.mean()), "ending_reward": self.absorbing_reward}
+        return Rewards(rewards, self.absorbing_reward, metrics)
+
+    def pack(self) -> dict[str, Any]:
+        """What the `last` checkpoint keeps. A discriminator that has been fooled says nothing about the task."""
+        return {}
+
+    def _inputs(self, steps: Trajectories) -> Tensor:
+        return self.discriminator.inputs(steps.observations, steps.raw_actions, steps.next_observations)
+
+    # AIRL differs in the methods below.
+
+    def _make_discriminator(self, settings: Settings) -> Discriminator:
+        actions = self.policy.actions if self.demos.has_actions else None
+        return Discriminator(self.policy.observations, actions, self.settings.motion, self.settings.width)
+
+    def _logits(self, inputs: Tensor, *sides: Trajectories) -> tuple[Tensor, ...]:
+        """log(D / (1 - D)) [N] for each side. Their inputs come joined, because one pass is quicker than two."""
+        return self.discriminator(inputs).chunk(len(sides))
+
+    def _rewards(self, logits: np.ndarray) -> np.ndarray:
+        return reward_from_logit(logits)
+
+    def _absorbing_reward(self, logit: float, rollout: Trajectories) -> float:
+        return float(reward_from_logit(logit))
+
+    def _as_stored(self, steps: Trajectories) -> Trajectories:
+        """Without the arrays that the discriminator never reads, which would only take memory."""
+        return replace(
+            steps,
+            raw_actions=steps.raw_actions[..., : None if self.demos.has_actions else 0],
+            next_observations=steps.next_observations[..., : None if self.discriminator.reads_next else 0],
+            states=steps.states[..., :0],
+            next_states=steps.next_states[..., :0],
+            extras={},
+        )

@@ -1,11 +1,12 @@
-"""The discriminator: a transition -> a logit. A high logit means expert, everywhere."""
+"""The discriminator's network: a transition -> a logit. A high logit means expert, everywhere."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gailkit.discriminator.transitions import Transitions
+from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ActionLayout, ContinuousActions
-from gailkit.envs.observations import ObservationLayout
+from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.policies.encoders import Encoder, Standardizer
 from gailkit.policies.networks import scalar_network
 
@@ -21,32 +22,42 @@ class Discriminator(nn.Module):
 
     def __init__(self, observations: ObservationLayout, actions: ActionLayout | None, motion: bool, width: int) -> None:
         super().__init__()
+        self.action_layout, self.reads_next = actions, motion
         action_size = actions.feature_size if actions else 0
-        self.actions_are_measured = isinstance(actions, ContinuousActions)
         self.encoder = Encoder(observations)
         self.actions = Standardizer(action_size)
         self.motion = Standardizer(observations.vector_size) if motion else None
         self.size = self.encoder.size * (2 if motion else 1) + action_size
         self.network = scalar_network(self.size, width)
 
-    def fit(self, expert: Transitions) -> None:
+    def standardize_by(self, expert: Trajectories) -> None:
+        """The expert's transitions are [N]."""
         self.encoder.fit(expert.observations)
-        self.actions.fit(expert.actions, self.actions_are_measured)
+        self.actions.fit(self._action_features(expert.raw_actions), isinstance(self.action_layout, ContinuousActions))
         if self.motion is not None:
             self.motion.fit(expert.next_observations.vector - expert.observations.vector, self.encoder.continuous)
 
-    def inputs(self, transitions: Transitions) -> Tensor:
-        """[N, size]: the space in which the gradient penalty measures slopes."""
-        now, following = transitions.observations, transitions.next_observations
-        parts = [self.encoder(now), self.actions(transitions.actions)]
+    def inputs(self, observations: Observations, raw_actions: np.ndarray, next_observations: Observations) -> Tensor:
+        """N transitions -> [N, size]: the space in which the gradient penalty measures slopes."""
+        now = observations.map(self.tensor)
+        parts = [self.encoder(now), self.actions(self.tensor(self._action_features(raw_actions)))]
         if self.motion is not None:
+            following = next_observations.map(self.tensor)
             parts.append(self.motion(following.vector - now.vector))
             if self.encoder.images:
                 parts.append((self.encoder(following) - parts[0])[:, now.vector.shape[1] :])
         return torch.cat(parts, dim=-1)
 
-    def forward(self, transitions: Transitions) -> Tensor:
-        return self.network(self.inputs(transitions))
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.network(inputs)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.actions.scale.device)
+
+    def _action_features(self, raw_actions: np.ndarray) -> np.ndarray:
+        if self.action_layout is None:
+            return np.empty((len(raw_actions), 0), np.float32)
+        return self.action_layout.features(raw_actions)
 
 
 class ShapedDiscriminator(Discriminator):
@@ -56,21 +67,16 @@ class ShapedDiscriminator(Discriminator):
         self, observations: ObservationLayout, actions: ActionLayout, motion: bool, width: int, gamma: float
     ) -> None:
         super().__init__(observations, actions, motion, width)
-        self.network = _Shaping(self.network, self.encoder.size, width, gamma)
+        self.reads_next, self.gamma = True, gamma
+        self.network = nn.ModuleDict({"reward": self.network, "potential": scalar_network(self.encoder.size, width)})
 
-    def inputs(self, transitions: Transitions) -> Tensor:
-        return torch.cat([super().inputs(transitions), self.encoder(transitions.next_observations)], dim=-1)
-
-
-class _Shaping(nn.Module):
-    """Its inputs are the reward's, which begin with s, and then s'."""
-
-    def __init__(self, reward: nn.Module, state_size: int, width: int, gamma: float) -> None:
-        super().__init__()
-        self.reward, self.potential = reward, scalar_network(state_size, width)
-        self.state_size, self.gamma = state_size, gamma
+    def inputs(self, observations: Observations, raw_actions: np.ndarray, next_observations: Observations) -> Tensor:
+        """Those of g, which begin with s, and then s'."""
+        of_reward = super().inputs(observations, raw_actions, next_observations)
+        return torch.cat([of_reward, self.encoder(next_observations.map(self.tensor))], dim=-1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        size = self.state_size
-        shaping = self.gamma * self.potential(inputs[:, -size:]) - self.potential(inputs[:, :size])
-        return self.reward(inputs[:, :-size]) + shaping
+        size = self.encoder.size
+        g, h = self.network.children()
+        shaping = self.gamma * h(inputs[:, -size:]) - h(inputs[:, :size])
+        return g(inputs[:, :-size]) + shaping

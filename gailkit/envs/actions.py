@@ -1,6 +1,6 @@
-"""Translating between a policy's samples and the actions that an environment takes.
+"""Translating between a policy's raw actions and the actions that an environment takes.
 
-A sample is [..., A]: unclipped float32 values for a Box, or int64 indices from 0 for any discrete space.
+A raw action is [..., A]: unclipped float32 values for a Box, or int64 indices from 0 for any discrete space.
 """
 
 from typing import Any, TypeAlias
@@ -23,25 +23,25 @@ class ContinuousActions:
         return generator.standard_normal((rows, self.size), dtype=np.float32)
 
     def choose(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-        """A sample for each row of outputs; the most likely one without noise."""
+        """A raw action for each row of outputs; the most likely one without noise."""
         mean = outputs[:, : self.size]
         return mean if noise is None else mean + np.exp(outputs[:, self.size :]) * noise
 
-    def to_env(self, samples: np.ndarray) -> np.ndarray:
+    def to_env(self, raw_actions: np.ndarray) -> np.ndarray:
         """[N, A] -> [N, *space.shape], within the bounds."""
-        return self._bounded(samples).astype(self.space.dtype).reshape(len(samples), *self.space.shape)
+        return self._bounded(raw_actions).astype(self.space.dtype).reshape(len(raw_actions), *self.space.shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(len(actions), self.size).astype(np.float32)
 
-    def features(self, samples: np.ndarray) -> np.ndarray:
+    def features(self, raw_actions: np.ndarray) -> np.ndarray:
         """What a discriminator sees. It is clipped, or leaving the bounds would give the policy away."""
-        return self._bounded(samples).astype(np.float32)
+        return self._bounded(raw_actions).astype(np.float32)
 
-    def _bounded(self, samples: np.ndarray) -> np.ndarray:
+    def _bounded(self, raw_actions: np.ndarray) -> np.ndarray:
         if self.low.dtype.kind != "f":
-            samples = np.rint(samples)
-        return np.minimum(np.maximum(samples, self.low), self.high)
+            raw_actions = np.rint(raw_actions)
+        return np.minimum(np.maximum(raw_actions, self.low), self.high)
 
 
 class CategoricalActions:
@@ -63,15 +63,15 @@ class CategoricalActions:
         scores = outputs if noise is None else outputs + noise
         return scores.reshape(len(outputs), self.size, self.widest).argmax(axis=-1)
 
-    def to_env(self, samples: np.ndarray) -> np.ndarray:
+    def to_env(self, raw_actions: np.ndarray) -> np.ndarray:
         shape: Any = self.space.shape
-        return (samples + self.starts).astype(self.space.dtype).reshape(len(samples), *shape)
+        return (raw_actions + self.starts).astype(self.space.dtype).reshape(len(raw_actions), *shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(len(actions), self.size).astype(np.int64) - self.starts
 
-    def features(self, samples: np.ndarray) -> np.ndarray:
-        return one_hot(samples, self.counts)
+    def features(self, raw_actions: np.ndarray) -> np.ndarray:
+        return one_hot(raw_actions, self.counts)
 
 
 ActionLayout: TypeAlias = ContinuousActions | CategoricalActions

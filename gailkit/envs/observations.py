@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -44,15 +43,6 @@ class Observations(Generic[Array]):
     def join(function: Callable[[list[Any]], Any], parts: Sequence["Observations"]) -> "Observations":
         """Combine several with a function such as `np.stack` or `torch.cat`."""
         return Observations(function([part.vector for part in parts]), function([part.pixels for part in parts]))
-
-
-def concatenate_fields(parts: Sequence[Array], axis: int) -> Array:
-    """Join instances of a dataclass whose fields are all arrays or `Observations`."""
-    join = partial(np.concatenate, axis=axis)
-    columns = [[getattr(part, name) for part in parts] for name in vars(parts[0])]
-    return type(parts[0])(
-        *(Observations.join(join, each) if isinstance(each[0], Observations) else join(each) for each in columns)
-    )
 
 
 def is_image(space: spaces.Space) -> bool:
@@ -132,7 +122,7 @@ class ObservationLayout:
     Without `frames_as_channels`, stacked frames are flattened into the vector, as some saved policies expect.
     """
 
-    def __init__(self, space: spaces.Space, keep: str | None = None, frames_as_channels: bool | None = True) -> None:
+    def __init__(self, space: spaces.Space, keep: str | None = None, frames_as_channels: bool = True) -> None:
         self.space, self.keep = space, keep
         leaves = dict(leaf_spaces(space))
         images = {

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from gailkit.demos.selection import DemoSteps, Endings
+from gailkit.collectors.episodes import Played, kept_steps
+from gailkit.data.demonstrations import Demonstrations, Endings
 from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.maths.moments import center_and_scale
-from gailkit.rollout.episodes import Played, kept_steps
 
 POINTS = 768
 _MOST_PIXELS = 2048
@@ -39,12 +39,12 @@ class DemoDistance:
     """
 
     def __init__(
-        self, demos: DemoSteps, endings: Endings, observations: ObservationLayout, actions: ActionLayout, horizon: int
+        self, demos: Demonstrations, observations: ObservationLayout, actions: ActionLayout, horizon: int
     ) -> None:
-        self.actions, self.horizon, self.ended_share = actions, horizon, ended_share(endings, horizon)
+        self.actions, self.horizon, self.ended_share = actions, horizon, ended_share(demos.endings, horizon)
         self.sees_actions = demos.has_actions
-        chosen = demos[_spread(np.flatnonzero(demos.chosen))]
-        points = self._points(chosen.observations, chosen.samples)
+        chosen = demos.transitions[_spread(np.arange(len(demos.transitions)))]
+        points = self._points(chosen.observations, chosen.raw_actions)
         self.center, scale = center_and_scale(points)
         measured = np.zeros(points.shape[1], bool)
         measured[: observations.vector_size] = observations.continuous
@@ -55,19 +55,19 @@ class DemoDistance:
         self.unit = float(cdist(self.points[::4], self.points[1::4]).mean()) or 1.0
 
     def __call__(self, episodes: list[Played]) -> float:
-        observations, samples = kept_steps(episodes)
-        rows = _spread(np.arange(len(samples)))
-        visited = self._standardized(self._points(observations[rows], samples[rows]))
+        observations, raw_actions = kept_steps(episodes)
+        rows = _spread(np.arange(len(raw_actions)))
+        visited = self._standardized(self._points(observations[rows], raw_actions[rows]))
         endings = Endings(*(np.array([getattr(each, name) for each in episodes]) for name in ("length", "terminated")))
         mismatch = abs(ended_share(endings, self.horizon) - self.ended_share)
         return (1 - mismatch) * transport_cost(self.points, visited) / self.unit + _ENDING_COST * mismatch
 
-    def _points(self, observations: Observations[np.ndarray], samples: np.ndarray) -> np.ndarray:
+    def _points(self, observations: Observations[np.ndarray], raw_actions: np.ndarray) -> np.ndarray:
         # Averaging runs of neighbouring pixels keeps large images affordable.
         count = observations.pixels.shape[1]
         starts = np.arange(0, count, count // _MOST_PIXELS + 1)
         pixels = np.add.reduceat(observations.pixels, starts, axis=1, dtype=np.float32) / np.diff([*starts, count])
-        actions = [self.actions.features(samples)] if self.sees_actions else []
+        actions = [self.actions.features(raw_actions)] if self.sees_actions else []
         return np.concatenate([observations.vector, pixels / 255, *actions], axis=1)
 
     def _standardized(self, points: np.ndarray) -> np.ndarray:

@@ -11,12 +11,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gailkit.collectors.episodes import Played, Player
+from gailkit.collectors.stepping import calling
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
-from gailkit.rollout.episodes import Played, Player
-from gailkit.rollout.stepping import calling
 from gailkit.runs.checkpoints import check_policy_fits
 from gailkit.runs.folder import CheckpointName, RunFolder, RunRecord
 

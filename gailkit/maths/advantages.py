@@ -12,7 +12,7 @@ def generalized_advantages(
         A_t     = delta_t + gamma lambda A_{t+1}, where the sum stops at an episode's end
 
     `next_values` (V') is the worth of what truly followed each step, so a time limit bootstraps from the final
-    observation, and a termination from the value of ending.
+    observation, and a termination from the value of the absorbing state.
     """
     advantages = rewards + gamma * next_values - values
     decay = gamma * lambda_ * ~ended

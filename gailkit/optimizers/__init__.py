@@ -1,4 +1,4 @@
-"""Policy optimizers, and the critic that they share. The name of an optimizer is the value of `--optimizer`."""
+"""On-policy optimizers, which turn advantages into a step of the policy. `--optimizer` names one."""
 
 from gailkit.optimizers.a2c import A2C
 from gailkit.optimizers.base import Optimizer

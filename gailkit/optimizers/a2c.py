@@ -17,7 +17,7 @@ class A2C(Optimizer):
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
         """Descend  -mean(A log pi(a | s)) + extra loss."""
         settings, windows = self.settings.a2c, batch.windows(self.policy.window)
-        log_probs = windows.distribution(self.policy).log_prob(windows.samples)
+        log_probs = windows.distribution(self.policy).log_prob(windows.raw_actions)
         loss = -(windows.advantages * log_probs).mean() + extra_loss()
         self.adam.descend(loss, settings.learning_rate * step_scale)
         return {"policy_loss": loss.item()}

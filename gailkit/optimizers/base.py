@@ -7,8 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from torch import Tensor
 
-from gailkit.optimizers.batch import Batch, Sequences
+from gailkit.optimizers.batch import Batch
 from gailkit.policies.policy import Policy
+from gailkit.policies.sequences import Sequences
 from gailkit.settings.schema import Settings
 
 ExtraLoss: TypeAlias = Callable[[], Tensor | float]
@@ -16,19 +17,22 @@ ExtraLoss: TypeAlias = Callable[[], Tensor | float]
 
 
 @dataclass(frozen=True)
-class AnchoredLoss:
-    """An extra loss that also says where it holds the policy's actions, so that TRPO can allow for its curvature."""
+class CloningTerm:
+    """The weighted cloning loss, with the states that it is measured at, so that TRPO can allow for its curvature."""
 
     loss: Callable[[], Tensor]
     weight: float
-    anchors: Sequences
+    demonstration_states: Sequences
 
     def __call__(self) -> Tensor:
         return self.weight * self.loss()
 
 
 class Optimizer:
-    """Subclass this and write `update`. An optimizer knows no demos, discriminator or environment."""
+    """Subclass this and write `update`. An optimizer knows no demos, discriminator or environment.
+
+    To declare settings, give the class a dataclass named `OwnSettings`, and read them from `settings.optimizer`.
+    """
 
     def __init__(self, policy: Policy, settings: Settings, generator: np.random.Generator) -> None:
         self.policy, self.settings, self.generator = policy, settings, generator
@@ -39,7 +43,7 @@ class Optimizer:
         return tuple(name for name in vars(self) if name not in ("policy", "settings"))
 
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:
-        """Make advantageous samples more likely while lowering `extra_loss()`, and return metrics.
+        """Make advantageous actions more likely while lowering `extra_loss()`, and return metrics.
 
         `step_scale` falls from 1 over the run; steps should shrink with it.
         """

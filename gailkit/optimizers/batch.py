@@ -8,31 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gailkit.data.trajectories import Trajectories
 from gailkit.envs.observations import Observations
 from gailkit.policies.distributions import Distribution
 from gailkit.policies.policy import Policy
-from gailkit.rollout.rollout import Rollout
-
-
-@dataclass(frozen=True)
-class Sequences:
-    """What a policy reads. Every field is [T, B, ...]: B sequences of T steps."""
-
-    observations: Observations[Tensor]
-    first: Tensor
-    states: Tensor
-    """The policy's state before each step, as it was when acting. An unroll needs only the first row."""
-
-    def distribution(self, policy: Policy) -> Distribution:
-        """The policy's present action distribution [T, B], unrolled from each sequence's stored state."""
-        return policy(self.observations, self.first, self.states[0])[0]
+from gailkit.policies.sequences import Sequences
 
 
 @dataclass(frozen=True)
 class Batch(Sequences):
     """Sequences, with what the policy did in them."""
 
-    samples: Tensor
+    raw_actions: Tensor
     advantages: Tensor
     """Standardised over the rollout, plus the entropy bonus."""
     old_outputs: Tensor
@@ -40,17 +27,24 @@ class Batch(Sequences):
     old_log_probs: Tensor
 
     @staticmethod
-    def from_rollout(rollout: Rollout, advantages: np.ndarray, policy: Policy, entropy_bonus: float = 0.0) -> "Batch":
-        """Entropy is the mean of -log pi(a | s), so a bonus for it is a bonus for surprising samples."""
+    def from_rollout(
+        rollout: Trajectories, advantages: np.ndarray, policy: Policy, entropy_bonus: float = 0.0
+    ) -> "Batch":
+        """Entropy is the mean of -log pi(a | s), so a bonus for it is a bonus for surprising actions."""
         tensor = policy.tensor
         observations, first = rollout.observations.map(tensor), tensor(rollout.first)
-        states, samples = tensor(rollout.states[:-1]), tensor(rollout.samples)
+        states, raw_actions = tensor(rollout.states), tensor(rollout.raw_actions)
         standardized = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         with torch.no_grad():
             old, _ = policy(observations, first, states[0])
-        log_probs = old.log_prob(samples)
+        log_probs = old.log_prob(raw_actions)
         with_bonus = tensor(standardized) - entropy_bonus * (log_probs - log_probs.mean())
-        return Batch(observations, first, states, samples, with_bonus, old.outputs, log_probs)
+        return Batch(observations, first, states, raw_actions, with_bonus, old.outputs, log_probs)
+
+    @property
+    def samples(self) -> Tensor:
+        """Another public name for `raw_actions`."""
+        return self.raw_actions
 
     @property
     def sequences(self) -> int:
@@ -58,7 +52,7 @@ class Batch(Sequences):
 
     def ratios(self, distribution: Distribution) -> Tensor:
         """pi(a | s) / pi_old(a | s) [T, B]."""
-        return torch.exp(distribution.log_prob(self.samples) - self.old_log_probs)
+        return torch.exp(distribution.log_prob(self.raw_actions) - self.old_log_probs)
 
     def windows(self, length: int) -> "Batch":
         """Cut into sequences of `length` steps. They start from stored states, so they need no padding.

@@ -9,16 +9,17 @@ from torch import Tensor
 
 from gailkit.maths.conjugate_gradient import conjugate_gradient
 from gailkit.maths.descent import flat_gradient, unflatten
-from gailkit.optimizers.base import AnchoredLoss, ExtraLoss, Optimizer
+from gailkit.optimizers.base import CloningTerm, ExtraLoss, Optimizer
 from gailkit.optimizers.batch import Batch
-from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+from gailkit.optimizers.fisher import GeneralFisher
 from gailkit.policies.distributions import Distribution
+from gailkit.policies.fast.fisher import FastFisher
 
 _BACKTRACK_RATIO = 0.7
 # A Fisher matrix from part of the rollout understates a step's KL. Aiming short saves most of the second tries.
 AIM = 0.7
-# How far the anchors count beyond their loss's weight. Chosen on Hopper, from 1, 4 and 16.
-_ANCHOR_STIFFNESS = 4.0
+# The weight of the Fisher matrix at the demonstration states, over the cloning term's. It was tuned on Hopper.
+_DEMONSTRATION_CURVATURE = 4.0
 
 
 class TRPO(Optimizer):
@@ -43,8 +44,8 @@ class TRPO(Optimizer):
         """The direction x, and x^T F x with F damped.
 
         F knows only the states that the policy visits, so a step of small KL can wreck the fit to demos elsewhere, and
-        the line search would cut it to almost nothing. With the Fisher matrix F' of those anchors, (F + c F') x = g
-        finds a direction that spares them.
+        the line search would cut it to almost nothing. With the Fisher matrix F' at the demonstration states,
+        (F + c F') x = g finds a direction that spares them.
         """
         settings = self.settings.trpo
         count = math.ceil(settings.fisher_fraction * windows.sequences)
@@ -55,11 +56,12 @@ class TRPO(Optimizer):
         def damped(vector: Tensor) -> Tensor:
             return fisher(vector) + settings.damping * vector
 
-        if not isinstance(extra_loss, AnchoredLoss):
+        if not isinstance(extra_loss, CloningTerm):
             return conjugate_gradient(damped, gradient, settings.cg_steps)
-        anchors, stiffness = route(self.policy, extra_loss.anchors), _ANCHOR_STIFFNESS * extra_loss.weight
+        at_demos = route(self.policy, extra_loss.demonstration_states)
+        weight = _DEMONSTRATION_CURVATURE * extra_loss.weight
         direction, _ = conjugate_gradient(
-            lambda vector: damped(vector) + stiffness * anchors(vector), gradient, settings.cg_steps
+            lambda vector: damped(vector) + weight * at_demos(vector), gradient, settings.cg_steps
         )
         return direction, float(direction @ damped(direction))
 

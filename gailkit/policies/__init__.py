@@ -1,1 +1,1 @@
-"""Policy networks, their action distributions, and the lean path that acts with them."""
+"""Policy networks, their action distributions, and what acts with them."""

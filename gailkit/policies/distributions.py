@@ -12,7 +12,7 @@ class Distribution(Protocol):
 
     outputs: Tensor
 
-    def log_prob(self, samples: Tensor) -> Tensor: ...
+    def log_prob(self, raw_actions: Tensor) -> Tensor: ...
 
     def entropy(self) -> Tensor: ...
 
@@ -30,8 +30,8 @@ class Gaussian:
         self.outputs = outputs
         self.mean, self.log_std = outputs.chunk(2, dim=-1)
 
-    def log_prob(self, samples: Tensor) -> Tensor:
-        distance = (samples - self.mean) * torch.exp(-self.log_std)
+    def log_prob(self, raw_actions: Tensor) -> Tensor:
+        distance = (raw_actions - self.mean) * torch.exp(-self.log_std)
         return (-0.5 * distance.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
 
     def clipped_log_prob(self, actions: Tensor, low: Tensor, high: Tensor) -> Tensor:
@@ -64,8 +64,8 @@ class Categorical:
         self.outputs, self.choices = outputs, choices
         self.log_probs = outputs.unflatten(-1, (choices, -1)).log_softmax(-1)
 
-    def log_prob(self, samples: Tensor) -> Tensor:
-        return self.log_probs.gather(-1, samples.unsqueeze(-1)).sum((-2, -1))
+    def log_prob(self, raw_actions: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, raw_actions.unsqueeze(-1)).sum((-2, -1))
 
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum((-2, -1))

@@ -39,12 +39,12 @@ class Head(nn.Module):
     def distribution(self, outputs: Tensor) -> Distribution:
         raise NotImplementedError
 
-    def cloning_loss(self, distribution: Distribution, samples: Tensor) -> Tensor:
-        """How far each demonstrated sample [..., A] is from the distribution: [...]."""
-        return -distribution.log_prob(samples)
+    def cloning_loss(self, distribution: Distribution, raw_actions: Tensor) -> Tensor:
+        """How far each demonstrated action [..., A] is from the distribution: [...]."""
+        return -distribution.log_prob(raw_actions)
 
-    def fit(self, samples: np.ndarray | None) -> None:
-        """Adapt to the demonstrated samples [N, A], where there are any."""
+    def fit(self, raw_actions: np.ndarray | None) -> None:
+        """Adapt to the demonstrated actions [N, A], where there are any."""
 
 
 class GaussianHead(Head):
@@ -55,31 +55,31 @@ class GaussianHead(Head):
         self.actions, self.noise_is_given = actions, log_std is not None
         self.fit(None)
 
-    def fit(self, samples: np.ndarray | None) -> None:
+    def fit(self, raw_actions: np.ndarray | None) -> None:
         """Take the range from the bounds, or from the demos where the bounds are missing or far wider than they."""
         low, high = self.actions.low.astype(np.float64), self.actions.high.astype(np.float64)
         center, scale = np.clip(0.0, low, high), np.ones_like(low)
         widest = np.full_like(low, 1e6)
-        if samples is not None:
-            center, deviation = center_and_scale(samples)
+        if raw_actions is not None:
+            center, deviation = center_and_scale(raw_actions)
             scale, widest = 2 * deviation, 2 * _LOOSE_BOUNDS * deviation
         bounded = (low < high) & (high / 2 - low / 2 <= widest)
         low, high = np.where(bounded, low, center - scale), np.where(bounded, high, center + scale)
         half_range = (high - low) / 2
         self.offset.copy_(torch.from_numpy(np.concatenate([low + half_range, np.log(half_range)])))
         self.gain[: len(low)] = torch.from_numpy(half_range)
-        if samples is not None and not self.noise_is_given:
+        if raw_actions is not None and not self.noise_is_given:
             # Noise that suits an expert who swings between the bounds would drown one who acts gently.
-            size = np.sqrt(np.square((np.clip(samples, low, high) - low) / half_range - 1).mean(axis=0))
+            size = np.sqrt(np.square((np.clip(raw_actions, low, high) - low) / half_range - 1).mean(axis=0))
             self.constants.data.copy_(torch.from_numpy(np.log(np.maximum(_NOISE_SHARE * size, _LEAST_NOISE))))
 
     def distribution(self, outputs: Tensor) -> Gaussian:
         return Gaussian(outputs)
 
-    def cloning_loss(self, distribution: Distribution, samples: Tensor) -> Tensor:
+    def cloning_loss(self, distribution: Distribution, raw_actions: Tensor) -> Tensor:
         """The squared error of the mean. Likelihood would shrink the noise to nothing on a few memorised pairs."""
         size = self.actions.size
-        return ((distribution.outputs[..., :size] - samples) / self.gain[:size]).square().sum(-1)
+        return ((distribution.outputs[..., :size] - raw_actions) / self.gain[:size]).square().sum(-1)
 
 
 class CategoricalHead(Head):

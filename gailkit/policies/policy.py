@@ -1,6 +1,8 @@
 """The policy network: one code path for MLP and recurrent policies."""
 
 import copy
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +11,11 @@ from torch import Tensor, nn
 
 from gailkit.envs.actions import action_layout
 from gailkit.envs.observations import ObservationLayout, Observations
-from gailkit.policies.actor import Actor, ArrayActor
+from gailkit.policies.actor import Actor
 from gailkit.policies.cores import CORES, GRU, LSTM, NoMemory
 from gailkit.policies.distributions import Distribution
 from gailkit.policies.encoders import Encoder
+from gailkit.policies.fast.actor import ArrayActor
 from gailkit.policies.heads import make_head
 from gailkit.policies.motion import Motion
 from gailkit.policies.networks import tanh
@@ -25,17 +28,24 @@ class Policy(nn.Module):
     """observation -> encoder and motion -> input layer -> core -> hidden layer -> head.
 
     The hidden layer reads the input layer beside the core, so reacting to the present never depends on memory.
-    A state is [the core's, the motion's].
+    A recurrent state is the core's state followed by the motion's, which holds the previous observation.
     """
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, settings: PolicySettings) -> None:
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        settings: PolicySettings,
+        core_settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`core_settings` are those that a core of the user's own declares."""
         super().__init__()
-        self.settings = settings
+        self.settings, self.core_settings = settings, dict(core_settings or {})
         self.observations = ObservationLayout(observation_space, settings.keep_obs, settings.frames_as_channels)
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)
-        self.core = CORES[settings.core](width, settings.memory)
+        self.core = CORES[settings.core](width, settings.memory, **self.core_settings)
         self.motion = Motion(self.observations.vector_size if settings.motion and self.core.state_size else 0)
         self.state_size = self.core.state_size + self.motion.state_size
         self.input_layer = nn.Linear(self.encoder.size + self.motion.size, width)
@@ -47,28 +57,29 @@ class Policy(nn.Module):
 
         `first` marks the steps that begin an episode. An MLP has S = 0, and acting is T = 1.
         """
-        features, trail = self.perceive(observations, first, state)
-        return self.decide(features, trail, first, state)
+        features, motion_states = self.encode(observations, first, state)
+        distribution, core_states = self.from_features(features, first, state)
+        return distribution, _joined(core_states, motion_states)
 
-    def perceive(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The first half of `forward`: the input layer's features [T, B, F], and the motion's states."""
-        changes, trail = self.motion(observations.vector, first, state[:, self.core.state_size :])
-        return _joined(self.encoder(observations), changes), trail
+    def encode(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The first half of `forward`: the input layer's features [T, B, F], and the motion's part of the states."""
+        changes, motion_states = self.motion(observations.vector, first, state[:, self.core.state_size :])
+        return _joined(self.encoder(observations), changes), motion_states
 
-    def decide(self, features: Tensor, trail: Tensor, first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
-        """The second half of `forward`."""
+    def from_features(self, features: Tensor, first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
+        """The second half of `forward`: the distribution, and the core's part of the states."""
         inputs = tanh(self.input_layer(features))
-        states = self.core(inputs, first, state[:, : self.core.state_size])
-        hidden = tanh(self.hidden_layer(self.beside_memory(inputs, states)))
-        return self.head(hidden), _joined(states, trail)
+        core_states = self.core(inputs, first, state[:, : self.core.state_size])
+        hidden = tanh(self.hidden_layer(self.beside_memory(inputs, core_states)))
+        return self.head(hidden), core_states
 
-    def recall(self, observations: Observations[Tensor], before: Tensor) -> Tensor:
-        """What the states before some steps [..., S] add to their observations: [..., recall_size]."""
-        changes = self.motion.change(observations.vector, before[..., self.core.state_size :])
-        return _joined(before[..., : self.core.output_size], changes)
+    def memory_features(self, observations: Observations[Tensor], states: Tensor) -> Tensor:
+        """What the recurrent states before some steps [..., S] add to their observations: [..., memory_size]."""
+        changes = self.motion.change(observations.vector, states[..., self.core.state_size :])
+        return _joined(states[..., : self.core.output_size], changes)
 
     @property
-    def recall_size(self) -> int:
+    def memory_size(self) -> int:
         return self.core.output_size + self.motion.size
 
     def beside_memory(self, inputs: Tensor, states: Tensor) -> Tensor:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gailkit.algorithms import recipe_of, total_steps
+from gailkit.collectors.episodes import kept_steps
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.scores import Arena, Evaluation, run_environment, summarize
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
-from gailkit.rollout.episodes import kept_steps
 from gailkit.runs.checkpoints import unpack_policy, unpacking
 from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.runs.metrics import Metrics
@@ -49,12 +50,11 @@ class Assessment:
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.log) and self.env_steps >= self.settings.total_steps
+        return bool(self.log) and self.env_steps >= total_steps(self.settings)
 
     @property
     def start_name(self) -> str:
-        run = self.settings.run
-        if run.init_from and run.algo != "bc":
+        if self.settings.run.init_from and recipe_of(self.settings).takes_steps:
             return "the policy it started from"
         return "the cloning start" if self.log and "cloning_loss" in self.log[0] else "the untrained start"
 
@@ -102,7 +102,7 @@ class Assessor:
     def assess(self, folder: RunFolder) -> Assessment:
         run = Assessment(folder, folder.read_record(), folder.read_settings(), folder.metrics.read())
         if not run.is_finished:
-            run.notes.append(f"Unfinished: it has taken {run.env_steps:,} of {run.settings.total_steps:,} steps.")
+            run.notes.append(f"Unfinished: it has taken {run.env_steps:,} of {total_steps(run.settings):,} steps.")
         try:
             self._play(run)
         except GailkitError as error:
@@ -121,8 +121,8 @@ class Assessor:
             if start is not None:
                 run.start = summarize(arena.play(start), run.record.expert_return, arena.random_return)
         if demos is not None:
-            seen, samples = kept_steps(played)
-            run.entries = compare_entries(policy, (seen.vector, policy.actions.features(samples)), demos)
+            seen, raw_actions = kept_steps(played)
+            run.entries = compare_entries(policy, (seen.vector, policy.actions.features(raw_actions)), demos)
 
 
 def _read_start(run: Assessment) -> tuple[Policy | None, tuple[np.ndarray, np.ndarray | None] | None]:

@@ -11,12 +11,12 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
+from gailkit.collectors.episodes import Player
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout
 from gailkit.envs.source import EnvSource
 from gailkit.errors import GailkitError, in_brief
 from gailkit.policies.actor import Actor
-from gailkit.rollout.episodes import Player
 
 RENDERER_ADVICE = (
     "Gymnasium's simple tasks draw with pygame, from gailkit's 'video' extra. MuJoCo needs a display, or the system's "

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gailkit.algorithms import ALGORITHMS, recipe_of
 from gailkit.maths.intervals import Estimate, interquartile_mean, with_interval
 from gailkit.reports.assessment import Assessment
 from gailkit.reports.behaviour import Entry, pooled
@@ -57,7 +58,7 @@ class Group:
     @property
     def verdict(self) -> str:
         figures, start = self.figures, self.runs[0].start_name
-        compares = self.runs[0].settings.run.algo != "bc"
+        compares = recipe_of(self.runs[0].settings).takes_steps
         if (score := figures["normalized_score"]) is not None:
             level = "Falls short of" if score < _NEAR_EXPERT else "Comes near" if score < _EXPERT_LEVEL else "Reaches"
             text = f"{level} the expert: a score of {score:.2f}, where random actions are 0 and the expert is 1"
@@ -99,6 +100,8 @@ def compare(runs: list[Assessment], episodes: int, seed: int) -> Comparison:
     for run in runs:
         alike[json.dumps(_identity(run), sort_keys=True)].append(run)
     identities = [_identity(members[0]) for members in alike.values()]
+    names = dict.fromkeys(name for identity in identities for name in identity)  # Plug-ins have settings of their own.
+    identities = [names | identity for identity in identities]
     differing = [name for name in identities[0] if any(each[name] != identities[0][name] for each in identities)]
     named = _enough_to_tell_apart(identities, sorted(differing, key=lambda name: name not in _NAMED_FIRST))
     groups = [
@@ -130,7 +133,7 @@ def _enough_to_tell_apart(identities: list[dict[str, Any]], names: list[str]) ->
 
 def _label(identity: dict[str, Any], names: list[str]) -> str:
     if not names:
-        names = list(_NAMED_FIRST[1 : 3 if identity["run.algo"] == "bc" else 4])
+        names = list(_NAMED_FIRST[1 : 4 if ALGORITHMS[identity["run.algo"]].takes_steps else 3])
     plain, usually_off = _NAMED_FIRST[:4], _NAMED_FIRST[4:]
     parts = [
         str(identity[name] or "custom") if name in plain else f"{name} = {shown(identity[name])}"

@@ -15,9 +15,10 @@ from gailkit.envs.spaces import describe, space_from_json, space_to_json
 from gailkit.errors import GailkitError, in_brief, warn
 from gailkit.files import atomic_path
 from gailkit.policies.policy import Policy
+from gailkit.runs.migrations import settings_before_they_existed
 from gailkit.settings.schema import PolicySettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedCheckpoint(GailkitError):
@@ -28,6 +29,7 @@ class DamagedCheckpoint(GailkitError):
 class Checkpoint:
     path: Path
     content: dict[str, Any]
+    version: int = FORMAT_VERSION
 
 
 def previous_path(path: Path) -> Path:
@@ -75,7 +77,7 @@ def _read_file(path: Path) -> Checkpoint:
         # The archive's checksums do not cover its directory, which says where each tensor's bytes are.
         if content.pop("checksum") != _checksum(content):
             raise ValueError("its content's checksum does not match")
-    return Checkpoint(path, content)
+    return Checkpoint(path, content, version)
 
 
 def _checksum(value: Any, running: int = 0) -> int:
@@ -117,6 +119,7 @@ def pack_policy(policy: Policy) -> dict[str, Any]:
         "observation_space": space_to_json(policy.observations.space),
         "action_space": space_to_json(policy.actions.space),
         "settings": policy.settings.model_dump(),
+        "core_settings": policy.core_settings,
         "weights": {name: value.cpu() for name, value in policy.state_dict().items()},
     }
 
@@ -125,13 +128,16 @@ def unpack_policy(checkpoint: Checkpoint) -> Policy:
     with unpacking(checkpoint):
         packed = checkpoint.content["policy"]
         spaces = [space_from_json(packed[f"{kind}_space"]) for kind in ("observation", "action")]
-        settings, weights = PolicySettings(**packed["settings"]), packed["weights"]
+        settings, weights = (
+            PolicySettings(**settings_before_they_existed("policy") | packed["settings"]),
+            packed["weights"],
+        )
         width, features = weights["hidden_layer.weight"].shape
         # Checked before building, where a huge size would take all memory.
         if width != settings.width or (settings.core in ("gru", "lstm") and features != width + settings.memory):
             raise ValueError("its settings do not fit its weights")
         try:
-            policy = Policy(spaces[0], spaces[1], settings)
+            policy = Policy(spaces[0], spaces[1], settings, packed.get("core_settings"))
         except GailkitError as error:
             raise GailkitError(
                 f"{checkpoint.path}: {error} A core of your own must be registered before loading."

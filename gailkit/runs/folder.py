@@ -18,6 +18,7 @@ from gailkit.ownership import OutputFolder
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import Checkpoint, checkpoint_exists, read_checkpoint, unpack_policy
 from gailkit.runs.metrics import MetricsLog
+from gailkit.runs.migrations import ADDED_SETTINGS
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import read_changes, to_toml, with_changes
 
@@ -109,7 +110,7 @@ class RunFolder:
         write_atomically(self.config_path, to_toml(settings))
 
     def read_settings(self) -> Settings:
-        return with_changes(Settings(), read_changes(self.config_path))
+        return with_changes(Settings(), ADDED_SETTINGS | read_changes(self.config_path))
 
     def read_record(self) -> RunRecord:
         if not self.record_path.is_file():

@@ -1,9 +1,14 @@
-"""Every setting, documented once, beside its default. None means that gailkit decides from the demos and spaces."""
+"""Every setting, documented once, beside its default.
+
+A setting that is marked `BY_TASK` gets its default from `training/presets.py` or `training/hardware.py`, unless the
+user gives it. The value here is only where those start from. So every part of a run gets settings with nothing open.
+"""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+BY_TASK = "by task"
 Count = Annotated[int, Field(ge=1, le=10**12)]
 CountOrZero = Annotated[int, Field(ge=0, le=10**12)]
 Positive = Annotated[float, Field(gt=0)]
@@ -31,7 +36,7 @@ class RunSettings(Section):
     """`gail`; `airl`, whose reward can be reused; `bc`, cloning alone; or `rl`, on the environment's own reward."""
     optimizer: str = "trpo"
     """`trpo`, `ppo`, `a2c`, or a registered one."""
-    steps: Count | None = None
+    steps: Annotated[Count, BY_TASK] = 100_000
     """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
     a million."""
     init_from: str | None = None
@@ -40,14 +45,15 @@ class RunSettings(Section):
     """Decides every random draw of the run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
-    entropy_bonus: Weight | None = None
+    entropy_bonus: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the policy's entropy beside standardised advantages. It fades to 0 over the first 60% of the
     run. Default: 0.1 for discrete actions, which would soon stop exploring; else 0, as with `airl`, whose reward has
     its own."""
-    threads: Annotated[int, Field(ge=1, le=256)] | None = None
-    """The learner's threads. Default: 1, or half the cores, up to 4, for images. More crawl beside other work."""
+    threads: Annotated[int, Field(ge=1, le=256), BY_TASK] = 1
+    """The learner's threads. Default: 1, or half the cores, up to 4, for images. More threads slow down when other
+    programs run."""
     checkpoint_seconds: Weight = 20.0
-    """Time between checkpoints, beside those at each check. 0 saves every iteration."""
+    """Time between checkpoints, beside those at each evaluation. 0 saves every iteration."""
     tensorboard: bool = False
     """Also write the metrics for TensorBoard, under the run's folder."""
 
@@ -79,9 +85,8 @@ class PolicySettings(Section):
     """`mlp`, `gru`, `lstm`, or a registered core."""
     keep_obs: str | None = None
     """The parts of the observation that the networks see. Default: all."""
-    frames_as_channels: bool | None = None
-    """Give stacked frames, such as (4, 96, 96, 3), to a CNN as one image. Default: true in a new run. A saved run
-    without this setting flattens them into a vector."""
+    frames_as_channels: bool = True
+    """Give stacked frames, such as (4, 96, 96, 3), to a CNN as one image. False flattens them into a vector."""
     width: Count = 64
     """Units in each of the two feed-forward layers."""
     memory: Count = 32
@@ -98,38 +103,32 @@ class PolicySettings(Section):
 class RolloutSettings(Section):
     envs: Count = 32
     """Environments stepped side by side."""
-    steps: Count | None = None
+    steps: Annotated[Count, BY_TASK] = 16
     """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates."""
-    workers: CountOrZero | None = None
+    workers: Annotated[CountOrZero, BY_TASK] = 0
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     timeout: Annotated[float, Field(gt=0, le=1e6)] = 120.0
     """Seconds without progress after which a worker counts as hung."""
 
-    @property
-    def size(self) -> int:
-        """Steps in a rollout, once `steps` is settled."""
-        assert self.steps is not None
-        return self.envs * self.steps
-
 
 class CloningSettings(Section):
-    enabled: bool | None = None
+    enabled: Annotated[bool, BY_TASK] = True
     """False is `--no-bc`: no cloning start and no cloning term. Default: true, but for `airl`, whose reward learns
     what is wrong with a behaviour only if the policy has shown it."""
-    steps: CountOrZero | None = None
+    steps: Annotated[CountOrZero, BY_TASK] = 1000
     """Gradient steps of the cloning start. Default: 1,000, rising to 3,000 with many demos: from 4,000 to 8,000
     steps of continuous actions, without images."""
     batch_size: Count = 512
     """Demonstrated steps in a batch."""
     learning_rate: Positive = 2e-3
     """Adam's step size in the cloning start."""
-    noise: Weight | None = None
+    noise: Annotated[Weight, BY_TASK] = 0.0
     """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states.
     Default: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for discrete
     actions, whose sharp boundaries it blurs."""
-    weight: Weight | None = None
+    weight: Annotated[Weight, BY_TASK] = 0.5
     """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos."""
-    half_life: Positive | None = None
+    half_life: Annotated[Positive, BY_TASK] = 0.25
     """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos."""
 
 
@@ -144,10 +143,10 @@ class DiscriminatorSettings(Section):
     """Transitions from each side in a gradient step."""
     replay: Count = 10
     """Recent rollouts that the policy's side is drawn from."""
-    gradient_penalty: Weight | None = None
+    gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
     for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
-    motion: bool | None = None
+    motion: Annotated[bool, BY_TASK] = False
     """Show it the observation's change. Default: with a recurrent policy, `keep_obs` or `state_only`."""
 
 
@@ -158,10 +157,10 @@ class CriticSettings(Section):
     """Lambda of generalised advantage estimation."""
     width: Count = 128
     """Units in each of the two hidden layers."""
-    learning_rate: Positive | None = None
+    learning_rate: Annotated[Positive, BY_TASK] = 1e-3
     """Adam's step size. Default: 0.004 for continuous actions without images, unless most demonstrated episodes
     terminate; else 0.001."""
-    warmup: CountOrZero | None = None
+    warmup: Annotated[CountOrZero, BY_TASK] = 0
     """Iterations in which the critic learns before the policy does. Default: 8 with `init_from` or `rl` after
     cloning, 4 with many demos, else 0; never over a tenth of the run."""
     epochs: Count = 4
@@ -209,11 +208,17 @@ class A2CSettings(Section):
 
 class SelectionSettings(Section):
     checks: Count = 8
-    """How often in a run the policy is tried as the `best` checkpoint."""
+    """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint."""
     episodes: Count = 8
-    """Greedy episodes in a check. Training never learns from them."""
+    """Greedy episodes in an evaluation. Training never learns from them."""
     averaged_updates: Count = 8
     """The policy that is tried is a running average over about this many updates; 1 tries the policy itself."""
+
+
+class PluginSettings(Section):
+    """Whatever a registered optimizer or core declares. The values are checked against that declaration."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Settings(Section):
@@ -229,9 +234,15 @@ class Settings(Section):
     ppo: PPOSettings = Field(default_factory=PPOSettings)
     a2c: A2CSettings = Field(default_factory=A2CSettings)
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
+    optimizer: PluginSettings = Field(default_factory=PluginSettings)
+    core: PluginSettings = Field(default_factory=PluginSettings)
 
     @property
-    def total_steps(self) -> int:
-        """What a finished run has taken: `run.steps`, in whole steps of all environments."""
-        envs = self.rollout.envs
-        return 0 if self.run.algo == "bc" else envs * max(1, (self.run.steps or 0) // envs)
+    def step_budget(self) -> int:
+        """`run.steps`, in whole steps of all environments."""
+        return self.rollout.envs * max(1, self.run.steps // self.rollout.envs)
+
+    def is_given(self, name: str) -> bool:
+        """Whether "section.key" was set, and is not merely at its default."""
+        section, key = name.split(".")
+        return key in getattr(self, section).model_fields_set

@@ -8,6 +8,7 @@ import json
 import re
 import textwrap
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -18,9 +19,10 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from gailkit.errors import GailkitError, about, suggest
-from gailkit.settings.schema import Settings
+from gailkit.settings.schema import BY_TASK, Settings
 from gailkit.text import open_text
 
+_PLUGIN_SECTIONS = ("optimizer", "core")
 _LARGEST_FILE = 1_000_000
 
 
@@ -39,17 +41,25 @@ def flattened(settings: Settings) -> dict[str, Any]:
 
 
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    sections = settings.model_dump()
+    """None gives a setting that depends on the task its default back."""
+    sections, fields = defaultdict(dict, settings.model_dump(exclude_unset=True)), all_fields()
     for name, value in changes.items():
-        section, key = _known(name).split(".")
+        section, key = _known(name, fields).split(".")
         value = [value] if name == "demos.files" and isinstance(value, str) else value
         sections[section][key] = _json_object(value) if name == "env.kwargs" else _plain(value)
+        if value is None and name in fields and BY_TASK in fields[name].metadata:
+            del sections[section][key]
     try:
-        return Settings.model_validate(sections)
+        return Settings.model_validate(dict(sections))
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"][:2]))
         raise GailkitError(f"The setting {name} cannot be {problem['input']!r:.60}. {problem['msg']}.") from error
+
+
+def with_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Settings:
+    """Change only the settings that the user did not give."""
+    return with_changes(settings, {name: value for name, value in defaults.items() if not settings.is_given(name)})
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -57,7 +67,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise GailkitError(f"--set {text} has no value. Write section.key=value, such as trpo.max_kl=0.01.")
-    annotation = all_fields()[_known(name)].annotation
+    fields = all_fields()
+    annotation = fields[name].annotation if _known(name, fields) in fields else None
     if str in (annotation, *get_args(annotation)[:1]) and not value.startswith(('"', "'", "[", "{")):
         return name, value
     try:
@@ -111,7 +122,7 @@ def to_toml(settings: Settings) -> str:
     sections = settings.model_dump(exclude_none=True)
     if "kwargs" in sections["env"]:
         sections["env"]["kwargs"] = json.dumps(settings.env.kwargs)  # They may hold null, which TOML lacks.
-    return tomli_w.dumps(sections)
+    return tomli_w.dumps({name: table for name, table in sections.items() if table})
 
 
 def describe_settings() -> str:
@@ -122,13 +133,14 @@ def describe_settings() -> str:
         for name, field in fields:
             key = name.partition(".")[2]
             lines += textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
-            lines.append(f"# {key} =" if field.default is None else tomli_w.dumps({key: field.default}).strip())
+            is_open = field.default is None or BY_TASK in field.metadata
+            lines.append(f"# {key} =" if is_open else tomli_w.dumps({key: field.default}).strip())
+    lines.append("\n# A registered optimizer or core that declares settings takes them under [optimizer] or [core].")
     return "\n".join(lines).lstrip()
 
 
-def _known(name: str) -> str:
-    fields = all_fields()
-    if name in fields:
+def _known(name: str, fields: Mapping[str, FieldInfo]) -> str:
+    if name in fields or re.fullmatch(rf"({'|'.join(_PLUGIN_SECTIONS)})\.\w+", name):
         return name
     same_key = [known for known in fields if known.endswith("." + name.rpartition(".")[2])]
     hint = f"Did you mean {' or '.join(map(repr, same_key))}?" if same_key else suggest(name, fields)

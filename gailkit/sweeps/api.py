@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from gailkit.algorithms import recipe_of
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.errors import GailkitError, warn
 from gailkit.files import check_parent
@@ -110,6 +111,6 @@ def _inputs(planned: list[PlannedRun]) -> set[Path]:
 def _check_runs(planned: list[PlannedRun]) -> set[str]:
     """Refuse what no run could get past, and return the modules that the cores and optimizers come from."""
     every = [with_changes(Settings(), run.changes) for run in planned]
-    if any(not each.demos.files and each.run.algo != "rl" for each in every):
+    if any(not each.demos.files and recipe_of(each).imitates for each in every):
         raise GailkitError('The sweep names no demonstrations. Add [demos], and under it files = ["FILE.h5"].')
     return {part.__module__ for each in every for part in (CORES[each.policy.core], OPTIMIZERS[each.run.optimizer])}

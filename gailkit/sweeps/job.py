@@ -14,7 +14,7 @@ from gailkit.policies.cores import Core, register_core
 from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
-from gailkit.training.launch import Launch
+from gailkit.training.build import build
 from gailkit.training.request import Request
 
 
@@ -88,7 +88,7 @@ class Job:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GailkitWarning)
             try:
-                Launch.prepare(self._request, self._folder, resumes=self._folder.has_begun).run(self._observe)
+                build(self._request, self._folder, resumes=self._folder.has_begun).run(self._observe)
             except BaseException as error:
                 news.error = describe(error).replace(str(self._folder.path), "the run")
         news.warnings = [str(each.message) for each in caught if each.category is GailkitWarning]

@@ -18,7 +18,8 @@ from gailkit.policies.cores import CORES
 from gailkit.processes.handles import Handle, HandleLost, Pool
 from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
-from gailkit.settings.toml import flattened, with_changes
+from gailkit.runs.migrations import ADDED_SETTINGS
+from gailkit.settings.toml import flattened, read_changes, with_changes, with_defaults
 from gailkit.sweeps.job import Job, News, read_files
 from gailkit.sweeps.plan import PlannedRun
 from gailkit.training.request import Request, read_request
@@ -109,7 +110,7 @@ class Runner:
             if resumes:
                 _check_same_run(folder, request)
                 return read_resumed_request(folder, run.changes, None, self.env)
-        if request.settings.rollout.workers is None:
+        if not request.settings.is_given("rollout.workers"):
             # The runs share the cores. One worker, and not none, so that an environment that hangs is noticed.
             return replace(request, settings=with_changes(request.settings, {"rollout.workers": 1}))
         return request
@@ -133,12 +134,12 @@ class Runner:
 def _check_same_run(folder: RunFolder, request: Request) -> None:
     """Compare with what the request would settle on now, so that a setting taken out of the file counts too."""
     stored = folder.read_settings()
-    asked, before = flattened(request.settings), flattened(stored)
-    # These two defaults follow the run's steps, which may have been raised.
-    kept = {name: before[name] for name in ("rollout.steps", "critic.warmup") if asked[name] is None}
-    kept |= {"run.device": "cpu", "rollout.workers": 0}
-    request = replace(request, resumes=before["policy.frames_as_channels"] is None)
-    settled = prepare_task(replace(request, settings=with_changes(request.settings, kept))).settings
+    before = flattened(stored)
+    # Two defaults follow the run's steps, which may have been raised. And the run may be older than a setting.
+    kept = {name: before[name] for name in ("rollout.steps", "critic.warmup")}
+    kept |= {name: before[name] for name in ADDED_SETTINGS.keys() - read_changes(folder.config_path).keys()}
+    asked = with_changes(with_defaults(request.settings, kept), {"run.device": "cpu", "rollout.workers": 0})
+    settled = prepare_task(replace(request, settings=asked)).settings
     if difference := first_difference(stored, flattened(settled)):
         raise GailkitError(
             f"It has {difference}, which the sweep no longer asks for. Choose another --out, or pass --force."

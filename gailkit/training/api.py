@@ -9,9 +9,10 @@ from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
-from gailkit.training.launch import Launch
+from gailkit.training.build import build
 from gailkit.training.request import DemosLike, gather_changes, read_request
 from gailkit.training.resuming import read_resumed_request
+from gailkit.training.runner import Runner
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -50,12 +51,12 @@ def train(
         "run.seed": seed,
         "run.init_from": None if init_from is None else os.fspath(init_from),
     }
-    launch = prepare_launch(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray, config)
-    launch.run(callback or (lambda metrics: None))
-    return launch.folder.path
+    runner = prepare_run(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray, config)
+    runner.run(callback or (lambda metrics: None))
+    return runner.folder.path
 
 
-def prepare_launch(
+def prepare_run(
     changes: Mapping[str, Any],
     demos: DemosLike,
     env: EnvLike | None,
@@ -64,15 +65,15 @@ def prepare_launch(
     force: bool,
     ray: str | None,
     config: PathLike | None = None,
-) -> Launch:
+) -> Runner:
     if resume is None:
         request = read_request(changes, demos, env)
         if out is not None:
             given = [demos] if isinstance(demos, str | os.PathLike) else demos if isinstance(demos, Sequence) else []
             inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
             RunFolder(out).output.check([Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
-        return Launch.prepare(request, None if out is None else RunFolder(out), force=force, ray=ray)
+        return build(request, None if out is None else RunFolder(out), force=force, ray=ray)
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
     folder = RunFolder(resume)
-    return Launch.prepare(read_resumed_request(folder, changes, demos, env), folder, resumes=True, ray=ray)
+    return build(read_resumed_request(folder, changes, demos, env), folder, resumes=True, ray=ray)

@@ -10,7 +10,7 @@ from gailkit.errors import warn
 _RECENT_ITERATIONS = 20
 _SATURATED_ACCURACY = 0.99
 _REJECTED_SHARE = 0.5
-_WORSE_CHECKS = 3
+_WORSE_EVALUATIONS = 3
 _WORSE_FACTOR = 1.5
 
 
@@ -48,12 +48,12 @@ class HealthWatch:
                 f"TRPO rejected {fractions.count(0)} of its last {len(fractions)} steps, so the policy hardly changes. "
                 "Try --set trpo.damping=0.3, a smaller trpo.max_kl, a larger rollout.steps, or --optimizer ppo.",
             )
-        start, latest = self.distances[:1], self.distances[1:][-_WORSE_CHECKS:]
-        if self._has_cloning_start and len(latest) == _WORSE_CHECKS and min(latest) > _WORSE_FACTOR * start[0]:
+        start, latest = self.distances[:1], self.distances[1:][-_WORSE_EVALUATIONS:]
+        if self._has_cloning_start and len(latest) == _WORSE_EVALUATIONS and min(latest) > _WORSE_FACTOR * start[0]:
             yield (
                 "below cloning",
-                f"For {_WORSE_CHECKS} checks the policy has been further from the demos ({latest[-1]:.2f}) than its "
-                f"cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
+                f"For {_WORSE_EVALUATIONS} evaluations the policy has been further from the demos ({latest[-1]:.2f}) "
+                f"than its cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
                 "--set trpo.max_kl=0.01 or a larger cloning.weight; --algo bc may be all that these demos need.",
             )
 

@@ -4,6 +4,7 @@ import math
 
 import gymnasium as gym
 
+from gailkit.algorithms import recipe_of
 from gailkit.envs.observations import ObservationLayout
 from gailkit.errors import GailkitError
 from gailkit.processes.machine import usable_memory
@@ -33,10 +34,10 @@ def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, 
     pixels = sum(math.prod(shape) for shape in layout.images.values())
     observation = _FLOAT * layout.vector_size + pixels
     memory = 0 if policy.core == "mlp" else policy.memory
-    algo, steps = settings.run.algo, min(rollout.envs * (rollout.steps or 1), settings.run.steps or math.inf)
-    learns, has_discriminator = algo != "bc", algo in ("gail", "airl")
+    recipe, steps = recipe_of(settings), min(rollout.envs * rollout.steps, settings.run.steps)
+    learns, has_discriminator = recipe.takes_steps, recipe.discriminator is not None
     activations = _FLOAT * (pixels + 6 * policy.width + 12 * memory + 2 * critic.width)
-    replayed = min(judge.replay * steps, settings.run.steps or steps)
+    replayed = min(judge.replay * steps, settings.run.steps)
 
     def network(width: int, more_inputs: int = 0) -> float:
         return _FLOAT * _WEIGHT_COPIES * width * (width + layout.vector_size + more_inputs)
@@ -50,5 +51,5 @@ def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, 
         "policy.width": network(policy.width),
         "policy.memory": 3 * network(memory, policy.width),
         "selection.episodes": settings.selection.episodes * (_EPISODE_BYTES + observation),
-        "--workers": (rollout.workers or 0) * _WORKER_BYTES,
+        "--workers": rollout.workers * _WORKER_BYTES,
     }

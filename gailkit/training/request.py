@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gailkit.algorithms import recipe_of
 from gailkit.demos.episode import Demos
 from gailkit.demos.importing import load_any
 from gailkit.demos.store import merge
@@ -33,7 +34,6 @@ class Request:
     start: Policy | None = None
     """The policy of `--init-from`."""
     start_record: RunRecord | None = None
-    resumes: bool = False
 
     @property
     def demos_hash(self) -> str | None:
@@ -67,7 +67,7 @@ def read_request(
         inherited = _inherited(start, settings, changes)
         settings = with_changes(settings, inherited | {"run.init_from": str(origin.path.absolute())})
     given = [demos] if isinstance(demos, str | os.PathLike | Demos) else list(demos or settings.demos.files)
-    if not given and settings.run.algo != "rl":
+    if not given and recipe_of(settings).imitates:
         raise GailkitError(
             "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
         )
@@ -81,7 +81,9 @@ def read_request(
 
 
 def _inherited(start: Policy, settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the weights of the --init-from run depend on."""
     theirs, ours = {f"policy.{key}": getattr(start.settings, key) for key in _NETWORK_SHAPE}, flattened(settings)
+    theirs |= {f"core.{key}": value for key, value in start.core_settings.items()}
     for name in theirs.keys() & changes.keys():
         if ours[name] != theirs[name]:
             raise GailkitError(

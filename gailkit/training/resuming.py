@@ -1,11 +1,11 @@
 """What may and may not differ when a run goes on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
+from gailkit.algorithms import total_steps
 from gailkit.envs.source import EnvLike
 from gailkit.errors import GailkitError
 from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
@@ -45,15 +45,14 @@ def read_resumed_request(
         raise GailkitError(f"{error}{moved}") from error
     if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
         raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
-    return replace(request, resumes=True)
+    return request
 
 
 def first_difference(stored: Settings, wanted: Mapping[str, Any]) -> str | None:
     """A setting that a run has, cannot change, and that is not as wanted."""
     before = flattened(stored)
-    return next(
-        (f"{name} = {before[name]}" for name in sorted(wanted.keys() - _FREE) if wanted[name] != before[name]), None
-    )
+    differing = (name for name in sorted(wanted.keys() - _FREE) if wanted[name] != before.get(name))
+    return next((f"{name} = {before.get(name)}" for name in differing), None)
 
 
 def is_finished(folder: RunFolder, request: Request) -> bool:
@@ -63,7 +62,7 @@ def is_finished(folder: RunFolder, request: Request) -> bool:
         steps = folder.read_checkpoint("last").content.get("env_steps")
     except GailkitError:
         return False
-    log, total = folder.metrics.read(), request.settings.total_steps
+    log, total = folder.metrics.read(), total_steps(request.settings)
     return steps == total and bool(log) and log[-1]["env_steps"] == total and folder.has_checkpoint("start")
 
 
@@ -84,6 +83,6 @@ def read_saved_state(folder: RunFolder, task: Task) -> Checkpoint | None:
     except DamagedCheckpoint as error:
         raise GailkitError(f"{error} {_CURE}") from error
     done = checkpoint.content.get("env_steps")
-    if isinstance(done, int) and done > task.settings.total_steps:
+    if isinstance(done, int) and done > total_steps(task.settings):
         raise GailkitError(f"{folder.path} has already taken {done:,} steps. Give --steps a larger total than that.")
     return checkpoint

@@ -14,7 +14,7 @@ import torch
 
 import gailkit
 from gailkit.sweeps.plan import read_plan
-from gailkit.training.api import prepare_launch
+from gailkit.training.api import prepare_run
 from gailkit.training.request import gather_changes
 from stressing.children import DEMOS, SMALL, Broken, Child, expect
 from stressing.kills import write_table
@@ -108,7 +108,7 @@ def _uses(folder: Path) -> dict[str, tuple[Callable[..., None], Callable[[], Any
     run = folder / "run"
 
     def prepare(changes: dict[str, Any], demos: Path | None) -> None:
-        prepare_launch(changes, demos, None, folder / "new", None, False, None)
+        prepare_run(changes, demos, None, folder / "new", None, False, None)
 
     def report() -> None:
         gailkit.report(run, folder / "report.md", episodes=1)

@@ -37,7 +37,7 @@ def test_the_expert_earns_more_than_a_random_policy_in_states_that_neither_was_f
     for seed in range(2):
         metrics = reward.update(make_rollout(policy, steps=40, seed=seed))
     random = make_rollout(policy, seed=2)
-    skilled = replace(random, samples=expert(random.observations.vector.reshape(-1, 3)).reshape(12, 3, -1))
+    skilled = replace(random, raw_actions=expert(random.observations.vector.reshape(-1, 3)).reshape(12, 3, -1))
     assert reward.score(skilled)[0].mean() > 1.2 * reward.score(random)[0].mean()
     assert metrics["discriminator_accuracy"] > 0.6
 
@@ -45,8 +45,8 @@ def test_the_expert_earns_more_than_a_random_policy_in_states_that_neither_was_f
 def test_unclipped_actions_do_not_give_the_policy_away():
     policy = make_policy(log_std=2.0)
     demos, wild = make_demos(policy), make_rollout(policy)
-    clipped = replace(wild, samples=wild.samples.clip(ACTIONS["box"].low, ACTIONS["box"].high))
-    assert (wild.samples != clipped.samples).any()
+    clipped = replace(wild, raw_actions=wild.raw_actions.clip(ACTIONS["box"].low, ACTIONS["box"].high))
+    assert (wild.raw_actions != clipped.raw_actions).any()
 
     def rewards(rollout):
         reward = make_reward(policy, demos)
@@ -84,8 +84,8 @@ def test_inputs_are_standardised_by_the_expert_and_alike_when_fitted_and_when_qu
         now = steps.observations.vector
         return np.concatenate([now, actions, steps.next_observations.vector - now], axis=-1).reshape(-1, 8)
 
-    expert = columns(demos, demos.samples)
-    own = columns(rollout, rollout.samples.clip(ACTIONS["box"].low, ACTIONS["box"].high))
+    expert = columns(demos, demos.raw_actions)
+    own = columns(rollout, rollout.raw_actions.clip(ACTIONS["box"].low, ACTIONS["box"].high))
     assert_allclose(queried, (own - expert.mean(0)) / expert.std(0), atol=1e-5)
 
 

@@ -20,28 +20,30 @@ SPACES = [
 def test_actions_survive_the_trip_through_samples(space):
     space.seed(0)
     layout, actions = action_layout(space), np.array([space.sample() for _ in range(10)])
-    samples = layout.from_env(actions)
-    assert samples.shape == (10, layout.size)
-    assert layout.features(samples).shape == (10, layout.feature_size)
-    assert_array_equal(layout.to_env(samples), actions, strict=True)
+    raw_actions = layout.from_env(actions)
+    assert raw_actions.shape == (10, layout.size)
+    assert layout.features(raw_actions).shape == (10, layout.feature_size)
+    assert_array_equal(layout.to_env(raw_actions), actions, strict=True)
 
 
 def test_the_environment_and_the_discriminator_get_the_same_clipped_action():
     layout = action_layout(spaces.Box(np.float32([-1, 2]), np.float32([0, np.inf])))
-    samples = np.float32([[5, 1], [-5, 100], [-0.5, 3]])
-    assert layout.to_env(samples).tolist() == layout.features(samples).tolist() == [[0, 2], [-1, 100], [-0.5, 3]]
-    assert samples[0].tolist() == [5, 1]
+    raw_actions = np.float32([[5, 1], [-5, 100], [-0.5, 3]])
+    assert (
+        layout.to_env(raw_actions).tolist() == layout.features(raw_actions).tolist() == [[0, 2], [-1, 100], [-0.5, 3]]
+    )
+    assert raw_actions[0].tolist() == [5, 1]
 
 
 def test_whole_number_boxes_round_to_the_nearest():
-    layout, samples = action_layout(spaces.Box(0, 255, (3,), np.uint8)), np.float32([[1.7, -3, 300]])
-    assert layout.to_env(samples).tolist() == layout.features(samples).tolist() == [[2, 0, 255]]
+    layout, raw_actions = action_layout(spaces.Box(0, 255, (3,), np.uint8)), np.float32([[1.7, -3, 300]])
+    assert layout.to_env(raw_actions).tolist() == layout.features(raw_actions).tolist() == [[2, 0, 255]]
 
 
 @pytest.mark.parametrize("actions", [[1, 3], [[1], [3]], [1.0, 3.0]])
 def test_discrete_actions_mean_the_same_in_any_form(actions):
-    samples = action_layout(spaces.Discrete(3, start=1)).from_env(np.array(actions))
-    assert (samples.tolist(), samples.dtype) == ([[0], [2]], np.int64)
+    raw_actions = action_layout(spaces.Discrete(3, start=1)).from_env(np.array(actions))
+    assert (raw_actions.tolist(), raw_actions.dtype) == ([[0], [2]], np.int64)
 
 
 def test_discrete_features_are_one_hot_without_padding():
@@ -50,15 +52,15 @@ def test_discrete_features_are_one_hot_without_padding():
 
 def test_gaussian_samples_have_the_outputs_mean_and_deviation_and_are_not_clipped():
     layout, outputs = action_layout(spaces.Box(-1, 1, (2,))), np.tile([3, -1, np.log(2), np.log(0.5)], (20_000, 1))
-    samples = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
-    assert_allclose([samples.mean(0), samples.std(0)], [[3, -1], [2, 0.5]], rtol=0.02)
+    raw_actions = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
+    assert_allclose([raw_actions.mean(0), raw_actions.std(0)], [[3, -1], [2, 0.5]], rtol=0.02)
     assert layout.choose(outputs[:1], None).tolist() == [[3, -1]]
 
 
 def test_categorical_samples_are_independent_draws_from_the_softmax():
     layout, probabilities = action_layout(spaces.MultiDiscrete([2, 3])), np.array([[0.8, 0.2, 0], [0.1, 0.3, 0.6]])
     outputs = np.tile(np.log(probabilities + 1e-300).ravel(), (20_000, 1))
-    samples = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
-    shares = np.bincount(samples @ [3, 1], minlength=9) / len(samples)
+    raw_actions = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
+    shares = np.bincount(samples @ [3, 1], minlength=9) / len(raw_actions)
     assert_allclose(shares, np.outer(*probabilities).ravel(), atol=0.01)
     assert layout.choose(outputs[:1], None).tolist() == [[0, 2]]

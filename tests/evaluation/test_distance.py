@@ -4,12 +4,12 @@ from gymnasium import spaces
 from scipy.stats import wasserstein_distance
 
 from gailkit import Episode
-from gailkit.demos.selection import Endings, select_steps
+from gailkit.collectors.episodes import Played
+from gailkit.data.demonstrations import Endings, select_steps
 from gailkit.envs.actions import action_layout
 from gailkit.envs.observations import ObservationLayout
 from gailkit.evaluation import distance
 from gailkit.evaluation.distance import DemoDistance, ended_share, transport_cost
-from gailkit.rollout.episodes import Played
 
 PLANE, STEPS = spaces.Box(-np.inf, np.inf, (2,)), 40
 POSITIONS = np.random.default_rng(0).normal(size=(STEPS, 2))

@@ -25,6 +25,6 @@ def test_windows_hold_consecutive_steps_of_one_environment_in_every_field():
 def test_the_entropy_bonus_favours_surprising_samples():
     policy = make_policy()
     batch = Batch.from_rollout(make_rollout(policy), np.zeros(make_rollout(policy).first.shape), policy, 0.5)
-    surprise = -batch.distribution(policy).log_prob(batch.samples).detach()
+    surprise = -batch.distribution(policy).log_prob(batch.raw_actions).detach()
     assert torch.allclose(batch.advantages, (surprise - surprise.mean()) / 2)
     assert batch.advantages.std() > 0

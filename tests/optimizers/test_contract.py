@@ -45,7 +45,7 @@ def test_a_strong_extra_loss_overrules_the_advantages(name, core, actions):
     batch = make_batch(policy, steps=8)
 
     def extra_loss():
-        return 10 * (batch.distribution(policy).log_prob(batch.samples) * batch.advantages).mean()
+        return 10 * (batch.distribution(policy).log_prob(batch.raw_actions) * batch.advantages).mean()
 
     update(name, policy, batch, extra_loss)
     assert gain(policy, batch) < -1e-4

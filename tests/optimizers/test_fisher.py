@@ -20,10 +20,10 @@ def explicit_fisher(policy, batch):
 
     def reference(outputs):
         outputs = outputs.view(batch.first.numel(), -1)
-        if batch.samples.is_floating_point():
+        if batch.raw_actions.is_floating_point():
             mean, log_std = outputs.chunk(2, dim=-1)
             return distributions.Normal(mean, log_std.exp())
-        return distributions.Categorical(logits=outputs.unflatten(-1, (batch.samples.shape[-1], -1)))
+        return distributions.Categorical(logits=outputs.unflatten(-1, (batch.raw_actions.shape[-1], -1)))
 
     columns = [
         (outputs_at(weights + h) - outputs_at(weights - h)) / 2e-6 for h in 1e-6 * torch.eye(len(weights)).double()

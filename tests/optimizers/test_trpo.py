@@ -56,7 +56,7 @@ def test_the_step_is_the_natural_gradient(weight, stiffness):
     batch, before = make_batch(policy, double=True), bias.detach().clone()
     mean, log_std = batch.old_outputs.chunk(2, dim=-1)
     gain, variance = torch.tensor([1.0, 2.5]), torch.exp(2 * log_std[0, 0])
-    gradient = (batch.advantages[..., None] * gain * (batch.samples - mean) / variance).mean((0, 1))
+    gradient = (batch.advantages[..., None] * gain * (batch.raw_actions - mean) / variance).mean((0, 1))
     fisher = gain**2 / variance
     direction = gradient / ((1 + stiffness) * fisher + 0.5)
     metrics = update(policy, batch, held_at(batch, weight) if weight else lambda: 0.0, max_kl=1e-4, damping=0.5)

@@ -28,8 +28,8 @@ def outputs():
 
 def test_log_probability_and_entropy_match_torch(kind, outputs):
     ours, reference = (make(outputs) for make in kind)
-    samples = reference.sample()
-    assert_close(ours.log_prob(samples), reference.log_prob(samples))
+    raw_actions = reference.sample()
+    assert_close(ours.log_prob(raw_actions), reference.log_prob(raw_actions))
     assert_close(ours.entropy(), reference.entropy())
 
 

@@ -11,10 +11,10 @@ from gailkit.policies.heads import make_head
 LARGEST = float(np.finfo(np.float32).max)
 
 
-def gaussian_head(low, high, samples=None):
+def gaussian_head(low, high, raw_actions=None):
     head = make_head(4, action_layout(spaces.Box(np.float32([low]), np.float32([high]))), -1.0)
-    if samples is not None:
-        head.fit(np.float32(samples)[:, None])
+    if raw_actions is not None:
+        head.fit(np.float32(raw_actions)[:, None])
     return head
 
 
@@ -34,8 +34,8 @@ def gaussian_head(low, high, samples=None):
         (-1e5, 1e5, [97, 103], 100, 6),
     ],
 )
-def test_a_new_head_starts_in_the_middle_of_its_bounds_or_else_of_the_demos(low, high, samples, middle, half_range):
-    distribution = gaussian_head(low, high, samples)(torch.zeros(4))
+def test_a_new_head_starts_in_the_middle_of_its_bounds_or_else_of_the_demos(low, high, raw_actions, middle, half_range):
+    distribution = gaussian_head(low, high, raw_actions)(torch.zeros(4))
     assert distribution.mean.item() == pytest.approx(middle)
     assert distribution.log_std.exp().item() == pytest.approx(half_range / math.e)
 

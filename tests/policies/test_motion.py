@@ -42,7 +42,7 @@ def test_demos_without_changes_leave_it_unscaled():
 def test_what_a_policy_recalls_ends_with_the_change_and_is_empty_at_a_start():
     policy = make_policy("lstm", motion=True)
     rollout = make_rollout(policy)
-    recalled = policy.recall(rollout.observations.map(policy.tensor), policy.tensor(rollout.states_before)).numpy()
-    assert recalled.shape == (12, 3, policy.recall_size)
+    recalled = policy.memory_features(rollout.observations.map(policy.tensor), policy.tensor(rollout.states)).numpy()
+    assert recalled.shape == (12, 3, policy.memory_size)
     assert not recalled[rollout.first].any()
     assert recalled[1:5, :, -3:] == pytest.approx(np.diff(rollout.observations.vector[:5], axis=0))

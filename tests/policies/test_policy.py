@@ -25,7 +25,7 @@ def assert_acting_equals_the_unroll(policy):
     observations, first = rollout.observations.map(policy.tensor), policy.tensor(rollout.first)
     with torch.no_grad():
         distribution, states = policy(observations, first, policy.tensor(rollout.states[0]))
-    stepwise = np.stack([actor(rollout.observations[step], rollout.states_before[step])[0] for step in range(12)])
+    stepwise = np.stack([actor(rollout.observations[step], rollout.states[step])[0] for step in range(12)])
     assert_allclose(stepwise, distribution.outputs, rtol=1e-4, atol=1e-5)
     assert_allclose(rollout.states[1:], states, rtol=1e-4, atol=1e-5)
 
@@ -68,7 +68,7 @@ def test_a_loss_at_a_windows_end_reaches_its_start_but_no_earlier_episode(core, 
 
 def test_an_mlp_has_no_state_and_windows_of_one_step():
     policy = make_policy("mlp", window=8, motion=True)
-    assert (policy.state_size, policy.recall_size, policy.window) == (0, 0, 1)
+    assert (policy.state_size, policy.memory_size, policy.window) == (0, 0, 1)
 
 
 @pytest.mark.parametrize("core", ALL_CORES)

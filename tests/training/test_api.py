@@ -5,12 +5,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from tests.demos.raw_actions import arrays, write_bare
 
 import gailkit
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores import CORES
-from tests.demos.samples import arrays, write_bare
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run, weights
 
 

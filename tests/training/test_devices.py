@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gailkit.training.defaults import choose_device
 from torch import nn
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
@@ -17,7 +18,6 @@ from gailkit.optimizers.fisher import FastFisher, GeneralFisher
 from gailkit.policies.cores import CORES
 from gailkit.policies.policy import Policy
 from gailkit.training import defaults
-from gailkit.training.defaults import choose_device
 from tests.synthetic import ALL_CORES, CAMERA, flat_weights, make_policy, make_rollout, make_settings
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 

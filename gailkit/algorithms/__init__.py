@@ -1,0 +1,56 @@
+"""The algorithms, and the one table that says what each needs. The name of an algorithm is the value of `--algo`.
+
+Other code asks a recipe what it needs to know, and never asks for an algorithm's name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gailkit.algorithms.base import Algorithm
+from gailkit.algorithms.bc import BehaviourCloning
+from gailkit.algorithms.gail import GAIL
+from gailkit.algorithms.rl import ReinforcementLearning
+from gailkit.discriminator.airl import AIRLReward
+from gailkit.discriminator.gail import GAILReward
+from gailkit.settings.schema import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    algorithm: type[Algorithm]
+    discriminator: type[GAILReward] | None = None
+    takes_steps: bool = True
+    """Whether it learns from environment steps, and so has a learner and an optimizer."""
+    imitates: bool = True
+    """Whether the demos are its goal. If not, it needs none, and the return chooses its best checkpoint."""
+    needs_actions: bool = False
+    """Whether demos without actions are of no use to it."""
+    leans_on_cloning: bool = False
+    """Whether cloning is given more weight where there are many demos."""
+    named_by_optimizer: bool = False
+    """Whether a new run's folder shows the optimizer in place of the algorithm."""
+    preset: Mapping[str, Any] = field(default_factory=dict)
+    """Its own defaults, which override those for the spaces."""
+
+
+ALGORITHMS = {
+    "gail": Recipe(GAIL, GAILReward, leans_on_cloning=True, named_by_optimizer=True),
+    "airl": Recipe(
+        GAIL,
+        AIRLReward,
+        needs_actions=True,
+        preset={"run.entropy_bonus": 0.0, "cloning.enabled": False, "discriminator.gradient_penalty": 0.1},
+    ),
+    "bc": Recipe(BehaviourCloning, takes_steps=False, needs_actions=True, leans_on_cloning=True),
+    "rl": Recipe(ReinforcementLearning, imitates=False),
+}
+
+
+def recipe_of(settings: Settings) -> Recipe:
+    return ALGORITHMS[settings.run.algo]
+
+
+def total_steps(settings: Settings) -> int:
+    """The environment steps that a finished run has learned from."""
+    return settings.step_budget if recipe_of(settings).takes_steps else 0

@@ -1,0 +1,105 @@
+"""Playing whole episodes, with a policy or at random."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+
+from gailkit.collectors import stepping
+from gailkit.demos.episode import Episode
+from gailkit.envs.actions import ActionLayout
+from gailkit.envs.nested import stack
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.maths.seeds import derived_seed, stream
+from gailkit.policies.actor import Actor
+
+
+@dataclass
+class Played:
+    """One episode. `observations` and `raw_actions` have a row for each step that was to be kept, if any."""
+
+    env_return: float = 0.0
+    length: int = 0
+    terminated: bool = False
+    observations: Observations[np.ndarray] | None = None
+    raw_actions: np.ndarray | None = None
+
+
+def kept_steps(episodes: list[Played]) -> tuple[Observations[np.ndarray], np.ndarray]:
+    """The observations and raw actions, episode after episode."""
+    observations = [each.observations for each in episodes if each.observations is not None]
+    raw_actions = [each.raw_actions for each in episodes if each.raw_actions is not None]
+    return Observations.join(np.concatenate, observations), np.concatenate(raw_actions)
+
+
+@dataclass(frozen=True)
+class Player:
+    observations: ObservationLayout
+    actions: ActionLayout
+    max_steps: int
+    stochastic: bool = False
+    keep_every: int | None = None
+    """Keep every Kth observation and raw action."""
+
+    def play(
+        self, actor: Actor, envs: list[gym.Env], seeds: list[int], on_step: Callable[[], None] = lambda: None
+    ) -> list[Played]:
+        """An episode for each seed, as many at a time as there are environments."""
+        groups = (seeds[start : start + len(envs)] for start in range(0, len(seeds), len(envs)))
+        return [episode for group in groups for episode in self._play_group(actor, envs, group, on_step)]
+
+    def _play_group(
+        self, actor: Actor, envs: list[gym.Env], seeds: list[int], on_step: Callable[[], None]
+    ) -> list[Played]:
+        episodes = [Played() for _ in seeds]
+        generators = [stream(seed, "episode noise") for seed in seeds]
+        live, phases, kept = np.arange(len(seeds)), np.array(seeds), []
+        observations = stepping.reset(envs[: len(seeds)], seeds, self.observations)
+        state = np.zeros((len(seeds), actor.state_size), np.float32)
+        for step in range(self.max_steps):
+            outputs, state = actor(observations, state)
+            noise = np.concatenate([self.actions.noise(generators[i], 1) for i in live]) if self.stochastic else None
+            raw_actions = self.actions.choose(outputs, noise)
+            following, rewards, terminated, truncated = stepping.step(
+                [envs[index] for index in live], self.actions.to_env(raw_actions), self.observations
+            )
+            for row, index in enumerate(live):
+                episode = episodes[index]
+                episode.env_return += float(rewards[row])
+                episode.length, episode.terminated = step + 1, bool(terminated[row])
+            if self.keep_every and (keep := ((step + phases[live]) % self.keep_every == 0) | (step == 0)).any():
+                kept.append((live[keep], observations[keep], raw_actions[keep]))
+            going = ~np.logical_or(terminated, truncated)
+            live, observations, state = live[going], following[going], state[going]
+            on_step()
+            if not len(live):
+                break
+        if kept:
+            owners, seen, chosen = zip(*kept, strict=True)
+            owner, observations, raw_actions = (
+                np.concatenate(owners),
+                Observations.join(np.concatenate, seen),
+                np.concatenate(chosen),
+            )
+            for number, episode in enumerate(episodes):
+                episode.observations, episode.raw_actions = observations[owner == number], raw_actions[owner == number]
+        return episodes
+
+
+def random_episodes(env: gym.Env, seed: int, steps: int = 2000) -> list[Episode]:
+    """What random actions see, without those actions. It scales the inputs of a run that has no demos."""
+    env.action_space.seed(seed)
+    episodes: list[Episode] = []
+    while steps > 0:
+        with stepping.calling("reset"):
+            seen, over = [copy.deepcopy(env.reset(seed=derived_seed(seed, "scaling", len(episodes)))[0])], False
+        while not over and len(seen) <= min(steps, 500):
+            with stepping.calling("step"):
+                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            seen.append(copy.deepcopy(observation))
+            over = terminated or truncated
+        episodes.append(Episode(len(seen) - 1, stack(seen), ending="truncated"))
+        steps -= len(seen) - 1
+    return episodes

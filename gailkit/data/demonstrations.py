@@ -1,0 +1,108 @@
+"""The demonstrations as a run learns from them: encoded, subsampled, and with every episode's end decided."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.demos.episode import Episode
+from gailkit.envs.actions import ActionLayout
+from gailkit.envs.observations import ObservationLayout
+from gailkit.errors import warn
+from gailkit.maths.seeds import stream
+
+
+@dataclass(frozen=True)
+class Endings:
+    """How long some episodes were, and which of them ended by termination and not by a time limit."""
+
+    lengths: np.ndarray
+    terminated: np.ndarray
+
+    @property
+    def terminations_per_step(self) -> float:
+        return float(self.terminated.sum() / self.lengths.sum())
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    steps: Trajectories
+    """[N, 1]: episode after episode, as one sequence."""
+    endings: Endings
+    returns: list[float | None]
+    """Of each episode. They are only ever shown."""
+
+    @property
+    def has_actions(self) -> bool:
+        return self.steps.has_actions
+
+    @cached_property
+    def transitions(self) -> Trajectories:
+        """[M] the steps to learn from, which are fewer than N after subsampling."""
+        return self.steps.flat() if self.steps.valid.all() else self.steps[self.steps.valid]
+
+
+def encode_episodes(
+    episodes: list[Episode],
+    endings: Endings,
+    observations: ObservationLayout,
+    actions: ActionLayout,
+    every: int = 1,
+    seed: int = 0,
+) -> Trajectories:
+    """[N, 1], in which every `every`th step is valid, from a seeded offset in each episode."""
+    parts = []
+    for index, (episode, terminated) in enumerate(zip(episodes, endings.terminated, strict=True)):
+        encoded, steps = observations.encode(episode.observations), np.arange(episode.steps)
+        offset = stream(seed, "subsample", index).integers(min(every, episode.steps))
+        following, last = np.minimum(steps + 1, len(encoded) - 1), steps == episode.steps - 1
+        unknown = np.empty((episode.steps, 0), np.float32)
+        part = Trajectories(
+            observations=encoded[steps],
+            raw_actions=unknown if episode.actions is None else actions.from_env(episode.actions),
+            next_observations=encoded[following],
+            first=steps == 0,
+            terminated=last & terminated,
+            truncated=last & (not terminated),
+            valid=steps % every == offset,
+            states=unknown,
+            next_states=unknown,
+            extras={"has_next": following > steps},
+        )
+        parts.append(part)
+    return Trajectories.join(np.concatenate, parts)[:, None]
+
+
+def observation_changes(steps: Trajectories) -> np.ndarray:
+    """[M, D] how the observation's vector changed, over each demonstrated step that has a next observation."""
+    return (steps.next_observations.vector - steps.observations.vector)[steps.extras["has_next"]]
+
+
+def settle_endings(episodes: list[Episode], limit: int | None, unknown_ends: str) -> Endings:
+    """Decide, for training alone, how the episodes that do not say so ended.
+
+    One that reaches the time limit was cut off by it. Shorter ones count as terminated, unless they all have one
+    length, which is the mark of a recording cut to size.
+    """
+    lengths = np.array([episode.steps for episode in episodes])
+    terminated = np.array([episode.ending == "terminated" for episode in episodes])
+    unknown = np.array([episode.ending == "unknown" for episode in episodes])
+    if unknown_ends != "auto":
+        return Endings(lengths, terminated | (unknown & (unknown_ends == "terminated")))
+    short = unknown & (lengths < (limit or lengths.max() + 1))
+    if short.any():
+        cut_to_size = len(lengths) > 1 and len(set(lengths)) == 1
+        assumed, other = ("truncated", "terminated") if cut_to_size else ("terminated", "truncated")
+        warn(
+            f"{short.sum()} of {len(episodes)} episodes stop before any time limit and do not say why. They count as "
+            f"{assumed}. If that is wrong, pass --set demos.unknown_ends={other}."
+        )
+        terminated |= short & (not cut_to_size)
+    return Endings(lengths, terminated)
+
+
+def first_episodes(episodes: list[Episode], count: int | None) -> list[Episode]:
+    if count is not None and count > len(episodes):
+        warn(f"--max-episodes asks for {count} episodes, and the demos hold {len(episodes)}. All of them are used.")
+    return episodes[:count]

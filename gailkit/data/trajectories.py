@@ -1,0 +1,88 @@
+"""Steps of experience, whoever took them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gailkit.envs.observations import Observations
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """B sequences of T steps, time-major: every array begins with the axes [T, B].
+
+    A rollout has a sequence for each environment, and the demonstrations are one long sequence. A sequence may hold
+    many episodes, but no single step spans a reset.
+    """
+
+    observations: Observations[np.ndarray]
+    raw_actions: np.ndarray
+    """[T, B, A] as a policy samples them: not yet clipped, and counted from 0. A is 0 where they are unknown."""
+    next_observations: Observations[np.ndarray]
+    """What each step led to. At an episode's end it is the final observation, never that of the reset."""
+    first: np.ndarray
+    """[T, B] the steps that begin an episode."""
+    terminated: np.ndarray
+    """[T, B] the steps after which the task itself ended."""
+    truncated: np.ndarray
+    """[T, B] the steps after which an episode was cut off, as by a time limit."""
+    valid: np.ndarray
+    """[T, B] the steps to learn from. The others are there only to feed a recurrent state."""
+    states: np.ndarray
+    """[T, B, S] the acting policy's recurrent state before each step, which is zero where `first` is set."""
+    next_states: np.ndarray
+    """[T, B, S] that state after each step."""
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    """What only some sources have, each [T, B].
+
+    Rollouts have `env_rewards`, which imitation only logs, and `episode_returns` and `episode_lengths`, which are NaN
+    except where a whole episode ended. Demonstrations have `has_next`, which is False where a file lacks an episode's
+    final observation, so that `next_observations` holds filler.
+    """
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, index: Any) -> "Trajectories":
+        """Index the leading axes of every array."""
+        return self.map(lambda array: array[index])
+
+    @property
+    def has_actions(self) -> bool:
+        return bool(self.raw_actions.shape[-1])
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    def flat(self) -> "Trajectories":
+        """The same steps along one leading axis, [T x B]."""
+        return self.map(lambda array: array.reshape(self.first.size, *array.shape[self.first.ndim :]))
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Trajectories":
+        return Trajectories.join(lambda arrays: function(arrays[0]), [self])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Every array, by a name such as `observations.vector`."""
+        named = dict(self.extras)
+        for name, value in vars(self).items():
+            if isinstance(value, Observations):
+                named |= {f"{name}.vector": value.vector, f"{name}.pixels": value.pixels}
+            elif isinstance(value, np.ndarray):
+                named[name] = value
+        return named
+
+    @staticmethod
+    def join(function: Callable[[list[np.ndarray]], np.ndarray], parts: Sequence["Trajectories"]) -> "Trajectories":
+        """Combine several, array by array, with a function such as `np.concatenate`."""
+
+        def combined(values: list[Any]) -> Any:
+            if isinstance(values[0], Observations):
+                return Observations.join(function, values)
+            if isinstance(values[0], dict):
+                return {name: function([value[name] for value in values]) for name in values[0]}
+            return function(values)
+
+        return Trajectories(*(combined([getattr(part, name) for part in parts]) for name in vars(parts[0])))

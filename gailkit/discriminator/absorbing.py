@@ -1,0 +1,47 @@
+"""The absorbing state, which a termination leads to.
+
+GAIL's reward is positive, so on its own it pays a policy for staying alive, whether or not the expert does. The cure
+is to let a termination lead to an absorbing state that earns a reward like any other (Kostrikov and others, 2019).
+That reward is multiplied by 1 / (1 - gamma), so a learned one with a small error makes dying outbid walking. But the
+best logit of a single state is known: it is the log ratio of how often the two sides reach it.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+_HIGHEST_LOGIT = 2.0
+_ENOUGH_TERMINATIONS = 20
+
+
+def absorbing_logit(expert_rate: float, policy_rate: float) -> float:
+    """log(expert's terminations per step / policy's), at most 2, and -inf when the expert never terminates."""
+    if expert_rate == 0:
+        return -math.inf
+    return min(math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
+
+
+class TerminationRate:
+    """The policy's terminations per step, over as few of the latest rollouts as hold enough of them.
+
+    A longer average would lag, and keep paying for early ends after the policy has overtaken the expert.
+    """
+
+    SAVED = ("counts",)
+
+    def __init__(self, rollouts: int) -> None:
+        """It looks back over the latest rollout and at most `rollouts` before it."""
+        self.counts: deque[tuple[int, int]] = deque(maxlen=rollouts + 1)
+
+    def add(self, terminated: np.ndarray) -> None:
+        self.counts.appendleft((int(terminated.sum()), terminated.size))
+
+    @property
+    def value(self) -> float:
+        ends = steps = 0
+        for earlier_ends, earlier_steps in self.counts:
+            ends, steps = ends + earlier_ends, steps + earlier_steps
+            if ends >= _ENOUGH_TERMINATIONS:
+                break
+        return ends / steps

@@ -1,0 +1,83 @@
+"""Behaviour cloning: the policy's start, and a term in its loss afterwards."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.maths.descent import Adam
+from gailkit.optimizers.base import CloningTerm, ExtraLoss
+from gailkit.policies.policy import Policy
+from gailkit.policies.sequences import Sequences
+from gailkit.settings.schema import CloningSettings
+
+_MAX_GRAD_NORM = 1.0
+
+
+class _Draw(NamedTuple):
+    columns: np.ndarray
+    sequences: Sequences
+    noise: Tensor
+
+
+class Cloning:
+    """The demos as W windows of L steps; L is 1 for an MLP.
+
+    A window starts from the state in which the one before it last ended. That state may be a few updates old, but it
+    costs nothing, where unrolling whole episodes would cost more than the rest of an update.
+    """
+
+    SAVED = ("states", "generator")
+
+    def __init__(
+        self, policy: Policy, demos: Trajectories, settings: CloningSettings, generator: np.random.Generator
+    ) -> None:
+        self.policy, self.settings, self.generator = policy, settings, generator
+        length = min(policy.window, len(demos))
+        count = -(-len(demos) // length)
+        # The last window wraps round to the first episode's start, so none needs padding.
+        self.windows = demos[np.arange(count * length).reshape(count, length).T % len(demos), 0]
+        self.states = torch.zeros(count, policy.state_size, device=policy.device)
+        # Noise goes on continuous inputs only, and not on one-hot entries or image features.
+        measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
+        noisy = np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
+        self.noise_scale = settings.noise * noisy
+
+    def pretrain(self) -> dict[str, float]:
+        """Fit the policy to the demos. The step size falls to 0 over the second half."""
+        steps = self.settings.steps
+        adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
+        for step in range(steps):
+            loss = self._loss(self._draw())
+            adam.descend(loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)))
+        return {"cloning_loss": loss.item()} if steps else {}
+
+    def term(self, progress: float) -> ExtraLoss:
+        """The weighted loss on one draw of windows. It stays the same function throughout an update."""
+        weight = self.settings.weight * 0.5 ** (progress / self.settings.half_life)
+        if not weight:
+            return lambda: 0.0
+        draw = self._draw()
+        return CloningTerm(lambda: self._loss(draw), weight, draw.sequences)
+
+    def _draw(self) -> _Draw:
+        (length, count), tensor, windows = self.windows.first.shape, self.policy.tensor, self.windows
+        columns = self.generator.choice(count, min(count, max(1, self.settings.batch_size // length)), replace=False)
+        noise = self.generator.standard_normal((length, len(columns), len(self.noise_scale)), np.float32)
+        observations, first = windows.observations[:, columns].map(tensor), tensor(windows.first[:, columns])
+        sequences = Sequences(observations, first, self.states[tensor(columns)][None])
+        return _Draw(columns, sequences, tensor(noise * self.noise_scale))
+
+    def _loss(self, draw: _Draw) -> Tensor:
+        (columns, sequences, noise), tensor, windows = draw, self.policy.tensor, self.windows
+        first, state = sequences.first, sequences.states[0]
+        features, motion_states = self.policy.encode(sequences.observations, first, state)
+        distribution, core_states = self.policy.from_features(features + noise, first, state)
+        if torch.is_grad_enabled():  # A line search's trial weights leave no trace.
+            ends = torch.cat([core_states[-1], motion_states[-1]], dim=-1)
+            self.states[tensor((columns + 1) % len(self.states))] = ends.detach()
+        valid = windows.valid[:, columns]
+        losses = self.policy.head.cloning_loss(distribution, tensor(windows.raw_actions[:, columns]))
+        return (losses * tensor(valid)).sum() / max(1, int(valid.sum()))

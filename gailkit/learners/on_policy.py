@@ -1,0 +1,80 @@
+"""The on-policy learner: advantages from a critic, and one update by TRPO, PPO or A2C for each rollout."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.errors import GailkitError
+from gailkit.learners.cloning import Cloning
+from gailkit.learners.critic import Critic
+from gailkit.maths.seeds import stream
+from gailkit.optimizers import OPTIMIZERS
+from gailkit.optimizers.batch import Batch
+from gailkit.policies.actor import Actor
+from gailkit.policies.policy import Policy
+from gailkit.rewards import Reward
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+
+_LEAST_STEP_SCALE = 0.1
+_EXPLORING_SHARE = 0.6
+
+
+class OnPolicyLearner:
+    """Maximises  E[A(s, a) pi(a | s) / pi_old(a | s)] + lambda H(pi) - w L_clone(pi),  where A is the advantage."""
+
+    SAVED = ("critic", "optimizer", "updates")
+
+    def __init__(
+        self, policy: Policy, settings: Settings, cloning: Cloning | None, publish: Callable[[Actor], None]
+    ) -> None:
+        """`publish` gets each new policy at once, so that the next rollout need not wait for the critic's fit."""
+        self.policy, self.settings, self.cloning, self.publish = policy, settings, cloning, publish
+        run = settings.run
+        self.critic = Critic(policy, settings.critic, stream(run.seed, "critic"))
+        self.optimizer = OPTIMIZERS[run.optimizer](policy, settings, stream(run.seed, "optimizer"))
+        self.updates = 0
+
+    def actor(self) -> Actor:
+        return self.policy.actor()
+
+    def update(self, fresh: Trajectories, reward: Reward, progress: float) -> Metrics:
+        rewards = reward(fresh)
+        advantages, value_targets = self.critic.advantages(fresh, rewards)
+        metrics = self._improve_policy(fresh, advantages, progress)
+        self.publish(self.actor())
+        return metrics | self.critic.fit(fresh, value_targets) | rewards.metrics
+
+    def _improve_policy(self, rollout: Trajectories, advantages: np.ndarray, progress: float) -> Metrics:
+        run, metrics = self.settings.run, {}
+        batch = Batch.from_rollout(rollout, advantages, self.policy, run.entropy_bonus * entropy_scale(progress))
+        self.updates += 1
+        # An untrained critic's advantages are noise, which would undo a policy that is already good.
+        if self.updates > self.settings.critic.warmup:
+            cloning_term = self.cloning.term(progress) if self.cloning else lambda: 0.0
+            metrics = self.optimizer.update(batch, cloning_term, step_scale(progress))
+        if not self.policy.is_finite:
+            raise GailkitError(
+                f"The optimizer '{run.optimizer}' made a weight NaN or infinite in iteration {self.updates}. "
+                "No checkpoint holds it. Lower the optimizer's step size."
+            )
+        metrics = {**metrics, "entropy": self.policy.head.distribution(batch.old_outputs).entropy().mean().item()}
+        return {name: value if isinstance(value, int) else float(value) for name, value in metrics.items()}
+
+
+def step_scale(progress: float) -> float:
+    """Whole steps for half the run, and then shrinking ones.
+
+    At a constant step size, policy and discriminator circle each other and the score swings.
+    """
+    return min(1.0, max(_LEAST_STEP_SCALE, 2 * (1 - progress)))
+
+
+def entropy_scale(progress: float) -> float:
+    """The share of the entropy bonus that is left.
+
+    Near the expert the reward is almost flat, so a lasting bonus keeps the policy random. The discriminator then
+    judges episodes that are unlike the greedy ones, whose faults go uncorrected.
+    """
+    return max(0.0, 1 - progress / _EXPLORING_SHARE)

@@ -1,0 +1,43 @@
+"""What a learner is paid with. The learned rewards are in `discriminator/`."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.errors import GailkitError
+from gailkit.runs.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class Rewards:
+    steps: np.ndarray
+    """[T, B] the reward of each step."""
+    absorbing: float = 0.0
+    """The reward of each step in the absorbing state, which a termination leads to and nothing leaves."""
+    metrics: Metrics = field(default_factory=dict)
+    """What to log of them."""
+
+
+class Reward(Protocol):
+    def __call__(self, steps: Trajectories) -> Rewards:
+        """Label any steps, fresh or replayed. This changes nothing."""
+
+
+class AdversarialReward(Reward, Protocol):
+    def observe(self, rollout: Trajectories) -> None:
+        """Add a rollout to what is known of the policy's behaviour."""
+
+    def fit(self) -> Metrics:
+        """Learn to tell that behaviour from the expert's."""
+
+
+def environment_reward(steps: Trajectories) -> Rewards:
+    rewards = steps.extras["env_rewards"]
+    if not np.isfinite(rewards).all():
+        raise GailkitError(
+            "The environment's step() gave a missing, NaN or infinite reward, and --algo rl learns from it. "
+            "Mend the reward, or imitate with --algo gail."
+        )
+    return Rewards(rewards)

@@ -1,1 +1,0 @@
-"""Stepping environments with a policy, in this process or in workers."""

@@ -1,0 +1,66 @@
+"""Reading what earlier releases wrote."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gailkit.envs.actions import ActionLayout, CategoricalActions
+
+ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False}
+"""Settings that the first release lacked, at the values that give its behaviour. Its runs get them from here."""
+
+
+def settings_before_they_existed(section: str) -> dict[str, Any]:
+    """One section of `ADDED_SETTINGS`, by key."""
+    return {name.partition(".")[2]: value for name, value in ADDED_SETTINGS.items() if name.startswith(f"{section}.")}
+
+
+def resume_from_format_1(content: dict[str, Any], actions: ActionLayout) -> dict[str, Any]:
+    """Format 1 kept the parts under `trainer`, with a critic and an optimizer even where the run took no steps."""
+    old = content["trainer"]
+    parts = {name: old[name] for name in ("policy", "cloning", "health", "schedule")}
+    parts |= {
+        "algorithm": {},
+        "selection": old["best"],
+        "environments": {"bookmarks": old["bookmarks"]},
+        "learner": {"critic": old["critic"], "optimizer": old["optimizer"], "updates": old["schedule"]["iteration"]},
+        "discriminator": _discriminator(old["reward"], len(old["bookmarks"]), actions) if old["reward"] else None,
+    }
+    return content | {"parts": parts, "unlogged": old["unlogged"]}
+
+
+def _discriminator(old: dict[str, Any], envs: int, actions: ActionLayout) -> dict[str, Any]:
+    new = {name: old[name] for name in ("discriminator", "adam", "terminations", "generator")}
+    new |= {"replay": _replay(old["replay"], envs, actions), "absorbing_reward": old.get("latest_ending", 0.0)}
+    if "average" in old:
+        new |= {"average": old["average"], "fits": old["updates"], "average_absorbing_reward": old["average_ending"]}
+    return new
+
+
+def _replay(old: dict[str, Any], envs: int, actions: ActionLayout) -> dict[str, Any]:
+    """Its rows were flat, step after step, with one-hot actions and without the episodes' ends."""
+    vector, pixels, features, next_vector, next_pixels, states = (
+        array.reshape(len(array) // envs, envs, array.shape[1]) for array in old["filled"]
+    )
+    unmarked = torch.zeros(vector.shape[:2], dtype=torch.bool)
+    filled = {
+        "observations.vector": vector,
+        "observations.pixels": pixels,
+        "raw_actions": _raw_actions(features, actions),
+        "next_observations.vector": next_vector,
+        "next_observations.pixels": next_pixels,
+        "first": unmarked,
+        "terminated": unmarked,
+        "truncated": unmarked,
+        "valid": ~unmarked,
+        "states": states,
+        "next_states": states[..., :0],
+    }
+    return {"added": old["added"] // envs, "filled": filled}
+
+
+def _raw_actions(features: Tensor, actions: ActionLayout) -> Tensor:
+    if not isinstance(actions, CategoricalActions) or not features.shape[-1]:
+        return features
+    return torch.stack([one_hot.argmax(-1) for one_hot in features.split(actions.counts.tolist(), dim=-1)], dim=-1)

@@ -1,0 +1,77 @@
+"""The builder: from a request to a run that is ready to go. This is the one place where parts are wired together."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from gailkit.algorithms import recipe_of
+from gailkit.algorithms.base import Parts
+from gailkit.collectors.base import Environments
+from gailkit.collectors.worker import Assignment
+from gailkit.collectors.workers import Workers
+from gailkit.errors import GailkitError
+from gailkit.learners.cloning import Cloning
+from gailkit.learners.on_policy import OnPolicyLearner
+from gailkit.maths.seeds import derived_seed, stream
+from gailkit.processes.cluster import ray_pool
+from gailkit.processes.handles import InProcessPool, Pool
+from gailkit.processes.local import LocalPool
+from gailkit.runs.folder import RunFolder
+from gailkit.training.checkpointer import RunState
+from gailkit.training.health import HealthWatch
+from gailkit.training.pacing import PacedCollector
+from gailkit.training.request import Request
+from gailkit.training.runner import Runner
+from gailkit.training.schedule import Schedule
+from gailkit.training.selection import Selection
+from gailkit.training.stopwatch import Stopwatch, TimedReward
+from gailkit.training.task import Task, prepare_task
+from gailkit.training.torch_state import torch_seeded, torch_threads
+
+
+def build(
+    request: Request, folder: RunFolder | None, resumes: bool = False, force: bool = False, ray: str | None = None
+) -> Runner:
+    """This refuses what can be refused. It writes no file and starts no process; `Runner.run` does."""
+    with torch_threads(1):
+        task = prepare_task(request, workers_are_local=ray in (None, "local"))
+    settings, demos, seed = task.settings, task.demos, task.settings.run.seed
+    recipe, policy = recipe_of(settings), task.policy.to(settings.run.device)
+    collector = PacedCollector(_environments(task, ray), Schedule(settings), Stopwatch())
+
+    cloning = discriminator = learner = None
+    with torch_threads(settings.run.threads), torch_seeded(derived_seed(seed, "networks")):
+        if demos is not None and demos.has_actions and settings.cloning.enabled:
+            cloning = Cloning(policy, demos.steps, settings.cloning, stream(seed, "cloning"))
+        if demos is not None and recipe.discriminator is not None:
+            discriminator = recipe.discriminator(policy, demos, settings)
+        if recipe.takes_steps:
+            learner = OnPolicyLearner(policy, settings, cloning, publish=collector.prefetch)
+        random_state = torch.get_rng_state()
+
+    timed = discriminator and TimedReward(discriminator, collector.clock)
+    algorithm = recipe.algorithm(Parts(collector, learner, timed, cloning, settings.run.init_from is not None))
+    state = RunState(
+        algorithm=algorithm,
+        policy=policy,
+        discriminator=discriminator,
+        learner=learner,
+        cloning=cloning,
+        environments=collector.environments,
+        schedule=collector.schedule,
+        selection=Selection(task),
+        health=HealthWatch(cloning is not None),
+    )
+    return Runner(task, state, collector, random_state, folder, resumes, force)
+
+
+def _environments(task: Task, ray: str | None) -> Environments:
+    source, policy, settings = task.source, task.policy, task.settings.rollout
+    pool: AbstractContextManager[Pool] = nullcontext(LocalPool() if settings.workers else InProcessPool())
+    if ray is not None:
+        if not settings.workers:
+            raise GailkitError("--ray runs the workers, and --workers 0 has none. Give --workers a larger number.")
+        pool = ray_pool(ray, [*source.modules, type(policy.core).__module__])
+    layouts, seed = (policy.observations, policy.actions), task.settings.run.seed
+    assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)
+    return Workers(assignment, max(1, settings.workers), pool, settings.timeout)

@@ -1,0 +1,69 @@
+"""The choices that depend on the machine: device, threads and workers."""
+
+import time
+
+import gymnasium as gym
+import torch
+
+from gailkit.collectors.stepping import calling
+from gailkit.errors import GailkitError
+from gailkit.policies.policy import Policy
+from gailkit.processes.machine import usable_cores
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_changes, with_defaults
+
+# A worker's own cost for each step of its environments is some tens of microseconds. It is worth having
+# when they take several times that.
+_SECONDS_WORTH_A_WORKER = 150e-6
+
+
+def with_hardware(settings: Settings, policy: Policy, env: gym.Env) -> Settings:
+    has_images = bool(policy.observations.images)
+    settings = with_defaults(settings, {"run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1})
+    device, workers = choose_device(settings.run.device, has_images), _choose_workers(settings, policy, env)
+    return with_changes(settings, {"run.device": device, "rollout.workers": workers})
+
+
+def choose_device(wish: str, has_images: bool) -> str:
+    if wish == "auto":
+        return "cuda" if has_images and torch.cuda.is_available() else "cpu"
+    if wish == "cuda" and not torch.cuda.is_available():
+        raise GailkitError(
+            "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu."
+        )
+    return wish
+
+
+def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
+    workers, envs = settings.rollout.workers, settings.rollout.envs
+    if not settings.is_given("rollout.workers"):
+        # Only the NumPy actor rounds alike for any number of workers, so only there may a timing decide.
+        return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
+    if workers > envs:
+        raise GailkitError(
+            f"{workers} workers cannot share {envs} environments. Lower --workers, or raise rollout.envs with --set."
+        )
+    return workers
+
+
+def suitable_workers(step_seconds: float, envs: int) -> int:
+    """As many workers as the cores and the environment's cost repay, with equal shares of the environments."""
+    most = max(1, min(usable_cores(), envs, round(envs * step_seconds / _SECONDS_WORTH_A_WORKER)))
+    share = -(-envs // most)
+    return -(-envs // share)
+
+
+def seconds_per_step(env: gym.Env) -> float:
+    """The least of a few steps' times, which a busy machine inflates least."""
+    with calling("reset"):
+        env.reset(seed=0)
+    env.action_space.seed(0)
+    times: list[float] = []
+    while len(times) < 10 and sum(times) < 0.05:
+        action, start = env.action_space.sample(), time.perf_counter()
+        with calling("step"):
+            _, _, terminated, truncated, _ = env.step(action)
+        times.append(time.perf_counter() - start)
+        if terminated or truncated:
+            break
+    return min(times)

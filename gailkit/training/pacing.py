@@ -1,0 +1,55 @@
+"""The collector that an algorithm is given. It keeps the schedule, and collects ahead where it can."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from gailkit.collectors.base import Environments
+from gailkit.data.trajectories import Trajectories
+from gailkit.policies.actor import Actor
+from gailkit.runs.metrics import Metrics
+from gailkit.training.schedule import Schedule
+from gailkit.training.stopwatch import Stopwatch
+
+
+class PacedCollector:
+    def __init__(self, environments: Environments, schedule: Schedule, clock: Stopwatch) -> None:
+        self.environments, self.schedule, self.clock = environments, schedule, clock
+        self.while_waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+        """The runner sets this, to allow a stop while the environments step."""
+        self.episode_metrics: Metrics = {}
+        """Of the episodes that ended in the latest rollout."""
+        self._is_collecting = False
+
+    def collect(self, actor: Actor) -> Trajectories:
+        with self.clock("collect"):
+            if not self._is_collecting:
+                self._start(actor)
+            with self.while_waiting():
+                self.environments.wait()
+            rollout, self._is_collecting = self.environments.take(), False
+        self.schedule.advance()
+        self.episode_metrics = episode_metrics(rollout)
+        return rollout
+
+    def prefetch(self, actor: Actor) -> None:
+        """Begin the next rollout now, with the actor that the next `collect` will bring.
+
+        Acting needs neither the critic nor the discriminator, so they learn while the workers step.
+        """
+        if not self.schedule.evaluation_is_due:
+            self._start(actor)
+        self.clock.switch("fits")
+
+    def _start(self, actor: Actor) -> None:
+        self.environments.start(actor, self.schedule.next_rollout_steps, self.schedule.iteration + 1)
+        self._is_collecting = True
+
+
+def episode_metrics(rollout: Trajectories) -> Metrics:
+    returns, lengths = rollout.extras["episode_returns"], rollout.extras["episode_lengths"]
+    ended = ~np.isnan(lengths)
+    if not ended.any():
+        return {}
+    return {"env_return": float(returns[ended].mean()), "episode_length": float(lengths[ended].mean())}

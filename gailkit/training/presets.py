@@ -1,0 +1,104 @@
+"""The defaults that depend on the spaces, the demos and the algorithm. None depends on an environment's name.
+
+A later preset overrides an earlier one, and the user's own settings override them all. docs/method.md has the reasons.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from gailkit.algorithms import recipe_of
+from gailkit.data.demonstrations import Demonstrations
+from gailkit.envs.actions import ContinuousActions
+from gailkit.maths.moments import center_and_scale
+from gailkit.policies.policy import Policy
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_defaults
+
+Preset: TypeAlias = dict[str, Any]
+
+DISCRETE_ACTIONS: Preset = {
+    "run.entropy_bonus": 0.1,
+    "cloning.noise": 0.05,
+    "discriminator.gradient_penalty": 0.1,
+    "critic.learning_rate": 1e-3,
+}
+CONTINUOUS_ACTIONS: Preset = {
+    "run.entropy_bonus": 0.0,
+    "cloning.noise": 0.25,
+    "discriminator.gradient_penalty": 0.3,
+    "critic.learning_rate": 4e-3,
+}
+IMAGES: Preset = {"discriminator.gradient_penalty": 1.0, "critic.learning_rate": 1e-3}
+EXPERT_SEEKS_AN_END: Preset = {"critic.learning_rate": 1e-3}
+HIDDEN_MOTION: Preset = {"discriminator.motion": True}
+GOOD_START: Preset = {"critic.warmup": 8}
+
+FEW_STEPS, MANY_STEPS = 4000, 8000
+FROM_FEW_TO_MANY_STEPS = {
+    "cloning.noise": (0.25, 0.05),
+    "cloning.steps": (1000, 3000),
+    "cloning.weight": (0.5, 3.0),
+    "cloning.half_life": (0.25, 1.0),
+}
+_WARMUP_WITH_MANY_STEPS = 4
+_LEAST_SPACING = 0.03
+
+
+def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | None) -> Settings:
+    recipe, continuous = recipe_of(settings), isinstance(policy.actions, ContinuousActions)
+    has_images = bool(policy.observations.images)
+    leans_on_cloning = recipe.leans_on_cloning and settings.cloning.enabled and continuous and not has_images
+    presets: list[tuple[Any, Preset]] = [
+        (not continuous, DISCRETE_ACTIONS),
+        (continuous, CONTINUOUS_ACTIONS),
+        (has_images, IMAGES),
+        (demos and demos.endings.terminated.mean() > 0.5, EXPERT_SEEKS_AN_END),
+        (policy.state_size or settings.policy.keep_obs or settings.demos.state_only, HIDDEN_MOTION),
+        (leans_on_cloning, _by_demonstrated_steps(demos)),
+        (settings.run.init_from or (demos and not recipe.imitates), GOOD_START),
+        (True, dict(recipe.preset)),
+    ]
+    defaults = {name: value for applies, preset in presets if applies for name, value in preset.items()}
+    if continuous:
+        defaults["cloning.noise"] = round(min(defaults["cloning.noise"], spacing(demos, policy)), 3)
+    settings = _with_budget(settings, policy)
+    iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
+    defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
+    return with_defaults(settings, defaults)
+
+
+def _with_budget(settings: Settings, policy: Policy) -> Settings:
+    """More steps for more action entries, and rollouts that are short enough for a short run to have 24 updates."""
+    if isinstance(policy.actions, ContinuousActions):
+        settings = with_defaults(settings, {"run.steps": min(200_000 * policy.actions.size, 1_000_000)})
+    steps = settings.run.steps // (24 * settings.rollout.envs) // 16 * 16
+    return with_defaults(settings, {"rollout.steps": min(128, max(16, steps))})
+
+
+def _by_demonstrated_steps(demos: Demonstrations | None) -> Preset:
+    """From many demonstrated actions, cloning finds the expert's own way of doing the task.
+
+    GAIL's first updates would lose that way, and might settle on another that looks the same to the discriminator.
+    """
+    count = len(demos.transitions) if demos is not None and demos.has_actions else 0
+    share = float(np.interp(count, [FEW_STEPS, MANY_STEPS], [0, 1]))
+    return {
+        name: round(few ** (1 - share) * many**share, None if isinstance(few, int) else 3)
+        for name, (few, many) in FROM_FEW_TO_MANY_STEPS.items()
+    } | {"critic.warmup": round(share * _WARMUP_WITH_MANY_STEPS)}
+
+
+def spacing(demos: Demonstrations | None, policy: Policy) -> float:
+    """The distance, per standardised entry, within which a tenth of all pairs of demonstrated steps lie.
+
+    Cloning's noise stays below it. An expert that holds a balance spends most of its time in one tiny region, where
+    more noise would blur away the very corrections that keep it there.
+    """
+    if demos is None or len(demos.transitions) < 2 or not policy.observations.continuous.any():
+        return math.inf
+    points = demos.transitions.observations.vector[:, policy.observations.continuous]
+    points = np.random.default_rng(0).permutation(points)[:500] / center_and_scale(points)[1]
+    return max(_LEAST_SPACING, float(np.quantile(pdist(points), 0.1) / np.sqrt(points.shape[1])))

@@ -1,0 +1,137 @@
+"""The runner: it calls an algorithm's steps, and does all that surrounds them. That is evaluating, logging, timing,
+saving, and stopping on a signal.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import torch
+from torch import Tensor
+
+from gailkit.algorithms import recipe_of
+from gailkit.interrupts import Interrupts
+from gailkit.maths.seeds import derived_seed
+from gailkit.runs.folder import RunFolder
+from gailkit.runs.metrics import Metrics
+from gailkit.training.checkpointer import Checkpointer, RunState
+from gailkit.training.pacing import PacedCollector
+from gailkit.training.resuming import read_saved_state
+from gailkit.training.task import Task
+from gailkit.training.torch_state import torch_seeded, torch_threads
+
+
+class Runner:
+    """Iteration 0 is the algorithm's start, such as cloning. Each later one is a step."""
+
+    def __init__(
+        self,
+        task: Task,
+        state: RunState,
+        collector: PacedCollector,
+        random_state: Tensor,
+        folder: RunFolder | None,
+        resumes: bool,
+        force: bool,
+    ) -> None:
+        """`random_state` is torch's, as building the networks left it. Without a `folder`, a new one is claimed."""
+        self.task, self.state, self.collector, self.clock = task, state, collector, collector.clock
+        self.random_state, self.resumes, self.force = random_state, resumes, force
+        self.folder, self.made_folder = folder or RunFolder.claim_new(_folder_name(task)), folder is None
+        self.checkpointer, self.interrupts = Checkpointer(self.folder, task, state), Interrupts()
+        self.has_started = False
+        """Whether the folder holds this run, which can then be resumed."""
+        collector.while_waiting = self._stoppable
+
+    def run(self, callback: Callable[[Metrics], object]) -> None:
+        state = self.state
+        with ExitStack() as stack:
+            if self._open(stack):
+                self._carry_on()
+            else:
+                self._start()
+            while state.unlogged is not None or not state.schedule.is_over:
+                if state.unlogged is None:
+                    state.unlogged = self._step()
+                metrics = self._conclude(state.unlogged)
+                with self._stoppable():
+                    callback(metrics)
+
+    def _start(self) -> None:
+        with self.clock("cloning"), self.interrupts.allowed():
+            self.state.unlogged = self.state.algorithm.start()
+        self.state.selection.follow(self.state.policy, 0)
+
+    def _carry_on(self) -> None:
+        """Saving first mends any checkpoint that the stop left behind the others."""
+        self.checkpointer.save()
+        if not self.state.schedule.is_over:
+            with self.interrupts.allowed():
+                self.state.environments.catch_up()
+
+    def _step(self) -> Metrics:
+        state = self.state
+        with self.clock("policy"):
+            metrics = state.algorithm.step(state.schedule.progress)
+        state.selection.follow(state.policy, state.schedule.iteration)
+        return {"seconds_score": 0.0} | metrics | self.collector.episode_metrics
+
+    def _conclude(self, metrics: Metrics) -> Metrics:
+        """Evaluate the policy when that is due, log the iteration, and save."""
+        state, schedule = self.state, self.state.schedule
+        with self.clock("check"):
+            if schedule.evaluation_is_due:
+                with self._stoppable():
+                    played = state.selection.play(state.environments)
+                metrics = metrics | state.selection.judge(played, schedule.position)
+        metrics = {**schedule.position, "seconds": self.checkpointer.seconds, **metrics, **self.clock.take()}
+        self.checkpointer.log(metrics)
+        state.unlogged = None
+        state.health.observe(metrics)
+        if schedule.evaluation_is_due or self.checkpointer.save_is_due:
+            self.checkpointer.save()
+        return metrics
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        """While the learner waits, no update is half done. So whatever stops the run here, it is saved."""
+        try:
+            with self.interrupts.allowed():
+                yield
+        except BaseException:
+            self.checkpointer.save()
+            raise
+
+    def _open(self, stack: ExitStack) -> bool:
+        """Take the folder, the environments and the signals until `stack` closes. True if a checkpoint was loaded."""
+        task, folder = self.task, self.folder
+        if self.made_folder:
+            stack.callback(self._remove_folder_if_empty)
+        if not self.resumes and not folder.has_begun:
+            folder.check_free(self.force)  # Before the lock file appears in a folder that is not ours.
+        stack.enter_context(folder.held())
+        if not self.resumes:
+            folder.check_free(self.force)
+        saved = read_saved_state(folder, task) if self.resumes else None
+        stack.enter_context(self.state.environments)
+        stack.enter_context(torch_threads(task.settings.run.threads))
+        stack.enter_context(torch_seeded(derived_seed(task.settings.run.seed, "networks"), task.policy.device))
+        torch.set_rng_state(self.random_state)
+        stack.enter_context(self.checkpointer)
+        stack.enter_context(self.interrupts)
+        if self.resumes:
+            self.checkpointer.load(saved)
+            folder.write_settings(task.settings)
+        else:
+            folder.start(task.settings, task.record)
+        self.has_started = True
+        return saved is not None
+
+    def _remove_folder_if_empty(self) -> None:
+        with suppress(OSError):
+            self.folder.path.rmdir()
+
+
+def _folder_name(task: Task) -> str:
+    run = task.settings.run
+    method = run.optimizer if recipe_of(task.settings).named_by_optimizer else run.algo
+    return f"{task.source.id or 'env'}-{task.settings.policy.core}-{method}"

@@ -1,0 +1,66 @@
+"""Choosing the `best` checkpoint. Imitation does it without the environment's reward, which real users do not have."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+
+from gailkit.algorithms import recipe_of
+from gailkit.collectors.base import Environments
+from gailkit.collectors.episodes import Played, Player
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
+from gailkit.evaluation.distance import POINTS, DemoDistance
+from gailkit.evaluation.selectors import Selector, negative_return
+from gailkit.maths.seeds import derived_seed
+from gailkit.policies.policy import Policy
+from gailkit.runs.metrics import Metrics
+from gailkit.training.task import Task
+
+
+class Selection:
+    """At each evaluation a candidate plays a few greedy episodes, and a selector judges them.
+
+    The candidate is a running average of the policy's weights. An update is mostly noise, which averages out.
+    """
+
+    SAVED = ("candidate", "chosen", "position", "least_cost")
+
+    def __init__(self, task: Task) -> None:
+        policy, settings, demos = task.policy, task.settings.selection, task.demos
+        self.candidate, self.chosen = copy.deepcopy(policy), copy.deepcopy(policy)
+        self.position: Metrics | None = None
+        """Where in the run the chosen policy comes from."""
+        self.least_cost, self.averaged_updates = math.inf, settings.averaged_updates
+        self.selector: Selector = negative_return
+        self.player = Player(policy.observations, policy.actions, task.time_limit or STEPS_WITHOUT_TIME_LIMIT)
+        if demos is not None and recipe_of(task.settings).imitates:
+            horizon = int(min(task.time_limit or math.inf, 2 * demos.endings.lengths.max()))
+            self.selector = DemoDistance(demos, policy.observations, policy.actions, horizon)
+            keep_every = max(1, int(settings.episodes * demos.endings.lengths.mean()) // (4 * POINTS))
+            self.player = Player(policy.observations, policy.actions, horizon, keep_every=keep_every)
+        # Every evaluation starts from the same states, so that luck in them favours no checkpoint.
+        self.seeds = [derived_seed(task.settings.run.seed, "check", index) for index in range(settings.episodes)]
+
+    @torch.no_grad()
+    def follow(self, policy: Policy, iteration: int) -> None:
+        """Move the candidate towards the policy. Early on it keeps close, because the policy still improves fast."""
+        rate = 1 / min(self.averaged_updates, 1 + iteration / 8)
+        for average, latest in zip(self.candidate.parameters(), policy.parameters(), strict=True):
+            average.lerp_(latest, rate)
+
+    def play(self, environments: Environments) -> list[Played]:
+        return environments.play(self.player, self.candidate.actor(), self.seeds)
+
+    def judge(self, played: list[Played], position: Metrics) -> Metrics:
+        cost = self.selector(played)
+        is_best = cost <= self.least_cost or self.position is None
+        if is_best:
+            self.least_cost, self.position = math.inf if math.isnan(cost) else cost, position
+            self.chosen.load_state_dict(self.candidate.state_dict())
+        return {
+            **({"check_distance": cost} if isinstance(self.selector, DemoDistance) else {}),
+            "check_is_best": is_best,
+            "check_length": float(np.mean([episode.length for episode in played])),
+            "check_env_return": float(np.mean([episode.env_return for episode in played])),
+        }

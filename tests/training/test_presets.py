@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from gailkit.training.defaults import spacing, suitable_workers
+
+import gailkit
+from gailkit.training.request import read_request
+from gailkit.training.task import prepare_task
+from tests.synthetic import make_demos, make_policy
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, SeekInPixels, corridor, tiny_run, walk_right
+
+
+@pytest.mark.parametrize(
+    ("cores", "step_seconds", "envs", "expected"),
+    [(2, 1e-4, 16, 2), (8, 5e-6, 16, 1), (64, 1e-2, 16, 16), (7, 1e-2, 16, 6), (8, 1e-2, 3, 3)],
+)
+def test_the_default_workers_suit_cores_and_cost(monkeypatch, cores, step_seconds, envs, expected):
+    monkeypatch.setattr("gailkit.training.defaults.usable_cores", lambda: cores)
+    assert suitable_workers(step_seconds, envs) == expected
+
+
+def test_the_spacing_is_small_for_an_expert_that_dwells_in_one_place():
+    policy = make_policy()
+    demos = make_demos(policy, [200])
+    assert spacing(demos, policy) > 0.5
+    demos.observations.vector[:120] = np.random.default_rng(0).normal(0, 1e-3, (120, 3))
+    assert spacing(demos, policy) == 0.03
+
+
+@pytest.mark.parametrize(
+    ("copies", "changes", "expected"),
+    [
+        (2, {}, (1000, 0.5, 0.25, 0)),
+        (3, {}, (1732, 1.225, 0.5, 2)),
+        (5, {}, (3000, 3, 1, 4)),
+        (5, {"demos.subsample": 20}, (1000, 0.5, 0.25, 0)),
+        (5, {"cloning.weight": 0}, (3000, 0, 1, 4)),
+    ],
+)
+def test_cloning_is_trusted_more_with_more_demonstrated_steps(copies, changes, expected):
+    settings = prepare_task(read_request(changes, [PENDULUM_DEMOS] * copies, None)).settings
+    assert (
+        settings.cloning.steps,
+        settings.cloning.weight,
+        settings.cloning.half_life,
+        settings.critic.warmup,
+    ) == expected
+
+
+@pytest.mark.parametrize(
+    ("demos", "algo", "expected"),
+    [
+        (PENDULUM_DEMOS, "gail", (4e-3, 0.3)),
+        (PENDULUM_DEMOS, "airl", (4e-3, 0.1)),
+        (CARTPOLE_DEMOS, "gail", (1e-3, 0.1)),
+    ],
+)
+def test_the_critic_and_the_penalty_suit_the_actions_and_the_algorithm(demos, algo, expected):
+    settings = prepare_task(read_request({"run.algo": algo}, demos, None)).settings
+    assert (settings.critic.learning_rate, settings.discriminator.gradient_penalty) == expected
+
+
+def test_images_get_the_full_penalty():
+    demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=10)
+    assert prepare_task(read_request({}, demos, SeekInPixels)).settings.discriminator.gradient_penalty == 1
+
+
+def test_an_expert_that_seeks_an_end_keeps_the_slower_critic():
+    demos = gailkit.collect_demos(corridor, walk_right, episodes=3)
+    assert prepare_task(read_request({}, demos, corridor)).settings.critic.learning_rate == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("settings", "cure"),
+    [
+        ({"policy.width": 10**7}, "policy.width"),
+        ({"policy.core": "gru", "policy.memory": 10**7}, "policy.memory"),
+        ({"rollout.envs": 10**11}, "rollout.envs"),
+        ({"discriminator.batch_size": 10**12}, "discriminator.batch_size"),
+        ({"discriminator.replay": 10**11, "run.steps": 10**12}, "discriminator.replay"),
+    ],
+)
+def test_settings_that_cannot_fit_are_refused_before_any_work(tmp_path, settings, cure):
+    with pytest.raises(gailkit.GailkitError, match=f"GB of memory.*Lower {cure}"):
+        tiny_run(tmp_path / "run", settings=settings, steps=None)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_replay_that_the_run_could_never_fill_costs_nothing(tmp_path):
+    assert tiny_run(tmp_path, settings={"discriminator.replay": 10**11}).is_dir()
