@@ -5,7 +5,8 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from gailkit.data.demonstrations import select_steps
+from gailkit.data.demonstrations import Demonstrations, Endings, encode_episodes
+from gailkit.data.trajectories import Trajectories
 from gailkit.demos.episode import Episode
 from gailkit.envs.nested import stack
 from gailkit.optimizers.batch import Batch
@@ -105,17 +106,21 @@ def make_rollout(policy, steps=12, envs=3, seed=0):
     for step in range(steps):
         outputs, states[step + 1] = actor(seen[step], states[step] * ~first[step, :, None])
         raw_actions.append(policy.actions.choose(outputs, policy.actions.noise(generator, envs)))
-    return Rollout(
+    return Trajectories(
         observations=seen[:-1],
         raw_actions=np.stack(raw_actions),
         next_observations=following,
         first=first,
         terminated=ended & terminates,
         truncated=ended & ~terminates,
-        states=states,
-        env_rewards=np.zeros(first.shape),
-        episode_returns=np.full(first.shape, np.nan),
-        episode_lengths=np.full(first.shape, np.nan),
+        valid=np.ones_like(first),
+        states=states[:-1] * ~first[..., None],
+        next_states=states[1:],
+        extras={
+            "env_rewards": np.zeros(first.shape),
+            "episode_returns": np.full(first.shape, np.nan),
+            "episode_lengths": np.full(first.shape, np.nan),
+        },
     )
 
 
@@ -127,8 +132,11 @@ def make_batch(policy, steps=12, envs=3, advantages=None, double=False):
     return Batch.from_rollout(rollout, advantages, policy.double() if double else policy)
 
 
-def make_demos(policy, lengths=(5, 7), expert=None, every=1, final_observation=True, seed=0):
-    """Random observations, with the actions that `expert` gives for an episode's, or else random ones."""
+def make_demos(policy, lengths=(5, 7), expert=None, every=1, final_observation=True, seed=0, terminated=False):
+    """Random observations, with the actions that `expert` gives for an episode's, or else random ones.
+
+    `terminated` says how the episodes ended: one flag for all, or one for each.
+    """
     observation_space, action_space = policy.observations.space, policy.actions.space
     observation_space.seed(seed + 100)
     action_space.seed(seed + 100)
@@ -137,4 +145,6 @@ def make_demos(policy, lengths=(5, 7), expert=None, every=1, final_observation=T
         observations = draw(observation_space, steps + final_observation)
         actions = expert(observations[:steps]) if expert else draw(action_space, steps)
         episodes.append(Episode(steps, observations, actions))
-    return select_steps(episodes, policy.observations, policy.actions, every, seed)
+    endings = Endings(np.array(lengths), np.broadcast_to(terminated, len(lengths)))
+    steps = encode_episodes(episodes, endings, policy.observations, policy.actions, every, seed)
+    return Demonstrations(steps, endings, [None] * len(lengths))
