@@ -56,6 +56,9 @@ def _hold_to(least: float, score: float | None) -> None:
 def _print(run: str, result: "Evaluation", options: dict[str, Any]) -> None:
     mode = "sampled" if options["stochastic"] else "greedy"
     click.echo(f"{run}: {options['checkpoint']} checkpoint, {result.episodes} {mode} episodes")
+    if result.success_rate is not None:
+        expert = "" if result.expert_success_rate is None else f"  (expert {result.expert_success_rate:.0%})"
+        click.echo(f"  success {result.success_rate:.0%}{expert}")
     click.echo(f"  return  {_shown(result.return_mean)} +- {_shown(result.return_std)}")
     click.echo(f"  length  {result.length_mean:.1f}")
     click.echo(f"  expert  {_shown(result.expert_return)}")

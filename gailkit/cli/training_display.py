@@ -56,7 +56,8 @@ class TrainingDisplay:
         self._progress.update(self._bar, completed=metrics["env_steps"], description=status)
         if "check_is_best" in metrics:
             distance = f"   distance to demos {metrics['check_distance']:.3f}" if "check_distance" in metrics else ""
+            success = f"success {metrics['check_success_rate']:4.0%}   " if "check_success_rate" in metrics else ""
             self._console.print(
-                f"{metrics['env_steps']:>10,} steps {metrics['seconds']:5.0f} s   "
+                f"{metrics['env_steps']:>10,} steps {metrics['seconds']:5.0f} s   {success}"
                 f"env return {metrics['check_env_return']:8.1f}{distance}{'  best' * bool(metrics['check_is_best'])}"
             )

@@ -12,6 +12,7 @@ from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.envs.success import success_in
 from gailkit.maths.seeds import derived_seed, stream
 from gailkit.policies.actor import Actor
 
@@ -25,6 +26,8 @@ class Played:
     terminated: bool = False
     observations: Observations[np.ndarray] | None = None
     raw_actions: np.ndarray | None = None
+    success: bool | None = None
+    """What the last `info` says, if anything."""
 
 
 def kept_steps(episodes: list[Played]) -> tuple[Observations[np.ndarray], np.ndarray]:
@@ -62,13 +65,15 @@ class Player:
             outputs, state = actor(observations, state)
             noise = np.concatenate([self.actions.noise(generators[i], 1) for i in live]) if self.stochastic else None
             raw_actions = self.actions.choose(outputs, noise)
-            following, rewards, terminated, truncated = stepping.step(
+            following, rewards, terminated, truncated, infos = stepping.step(
                 [envs[index] for index in live], self.actions.to_env(raw_actions), self.observations
             )
             for row, index in enumerate(live):
                 episode = episodes[index]
                 episode.env_return += float(rewards[row])
                 episode.length, episode.terminated = step + 1, bool(terminated[row])
+                if terminated[row] or truncated[row] or episode.length == self.max_steps:
+                    episode.success = success_in(infos[row])
             if self.keep_every and (keep := ((step + phases[live]) % self.keep_every == 0) | (step == 0)).any():
                 kept.append((live[keep], observations[keep], raw_actions[keep]))
             going = ~np.logical_or(terminated, truncated)

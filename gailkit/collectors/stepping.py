@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +10,17 @@ import numpy as np
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.errors import GailkitError
+
+
+class Step(NamedTuple):
+    """What one step of N environments gave."""
+
+    observations: Observations[np.ndarray]
+    rewards: np.ndarray
+    """[N], and NaN from an environment that has none."""
+    terminated: Sequence[bool]
+    truncated: Sequence[bool]
+    infos: Sequence[dict[str, Any]]
 
 
 @contextmanager
@@ -27,22 +38,17 @@ def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayo
     return _encode(raw, layout, "reset")
 
 
-def step(
-    envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
-) -> tuple[Observations[np.ndarray], np.ndarray, Sequence[bool], Sequence[bool]]:
-    """One step of each environment: observations, rewards, terminated, truncated. Nothing resets by itself.
-
-    A reward of None, from an environment that has none, becomes NaN.
-    """
+def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout) -> Step:
+    """One step of each environment. Nothing resets by itself."""
     # Environments use a Discrete action as an index or a key, where a Python int is safest.
     each = actions.tolist() if isinstance(envs[0].action_space, gym.spaces.Discrete) else actions
     try:
         results = [env.step(action) for env, action in zip(envs, each, strict=True)]
-        raw, rewards, terminated, truncated, _ = zip(*results, strict=True)
+        raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
         numbers = np.array(rewards, dtype=float).reshape(len(envs))
     except Exception as error:
         raise _failure("step", error) from error
-    return _encode(raw, layout, "step"), numbers, terminated, truncated
+    return Step(_encode(raw, layout, "step"), numbers, terminated, truncated, infos)
 
 
 def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Observations[np.ndarray]:

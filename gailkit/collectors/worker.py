@@ -1,8 +1,9 @@
 """The rollout worker: it owns some of the environments, and steps them with the actor that it is sent."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from gailkit.collectors import stepping
 from gailkit.collectors.bookmarks import LONGEST_REPLAY, Bookmark, fingerprint
 from gailkit.collectors.episodes import Played, Player
-from gailkit.data.trajectories import Trajectories
+from gailkit.data.trajectories import EPISODE_EXTRAS, Trajectories
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.envs.source import EnvSource, time_limit
+from gailkit.envs.success import success_in
 from gailkit.maths.seeds import derived_seed, stream
 from gailkit.policies.actor import Actor
 
@@ -56,13 +58,13 @@ class Worker:
             rollout.first[step] = self.lengths == 0
             outputs, self.state = actor(self.observations, self.state)
             rollout.raw_actions[step] = raw_actions = job.actions.choose(outputs, noise[step])
-            self.observations, rewards, terminated, truncated = stepping.step(
+            self.observations, rewards, terminated, truncated, infos = stepping.step(
                 self.envs, job.actions.to_env(raw_actions), job.observations
             )
             rollout.next_observations[step], rollout.next_states[step] = self.observations, self.state
             rollout.terminated[step], rollout.truncated[step] = terminated, truncated
             rollout.extras["env_rewards"][step] = rewards
-            self._end_episodes(rollout, step)
+            self._end_episodes(rollout, step, infos)
             self.on_progress()
         return rollout
 
@@ -86,7 +88,7 @@ class Worker:
         for env in (*self.envs, *self.spare_envs):
             env.close()
 
-    def _end_episodes(self, rollout: Trajectories, step: int) -> None:
+    def _end_episodes(self, rollout: Trajectories, step: int, infos: Sequence[dict[str, Any]]) -> None:
         self.lengths += 1
         self.returns += rollout.extras["env_rewards"][step]
         whole = rollout.terminated[step] | rollout.truncated[step]
@@ -96,6 +98,7 @@ class Worker:
         rollout.truncated[step, rows] = ~rollout.terminated[step, rows]
         rollout.extras["episode_returns"][step, whole] = self.returns[whole]
         rollout.extras["episode_lengths"][step, whole] = self.lengths[whole]
+        rollout.extras["episode_successes"][step, whole] = [success_in(infos[row]) for row in np.flatnonzero(whole)]
         self._begin_episodes(rows, self.episode_numbers[rows] + 1)
 
     def _begin_episodes(self, rows: np.ndarray, numbers: np.ndarray | int) -> None:
@@ -110,7 +113,7 @@ class Worker:
         if len(mark.raw_actions) >= LONGEST_REPLAY:
             return False
         for raw_action in mark.raw_actions:
-            seen, rewards, (terminated,), (truncated,) = stepping.step(
+            seen, rewards, (terminated,), (truncated,), _ = stepping.step(
                 [self.envs[row]], job.actions.to_env(raw_action[None]), job.observations
             )
             self.returns[row] += rewards[0]
@@ -145,5 +148,5 @@ class Worker:
             valid=np.ones(shape, bool),
             states=over_time(self.state),
             next_states=over_time(self.state),
-            extras={name: np.full(shape, np.nan) for name in ("env_rewards", "episode_returns", "episode_lengths")},
+            extras={name: np.full(shape, np.nan) for name in ("env_rewards", *EPISODE_EXTRAS)},
         )

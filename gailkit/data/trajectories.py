@@ -8,6 +8,8 @@ import numpy as np
 
 from gailkit.envs.observations import Observations
 
+EPISODE_EXTRAS = ("episode_returns", "episode_lengths", "episode_successes")
+
 
 @dataclass(frozen=True)
 class Trajectories:
@@ -37,9 +39,9 @@ class Trajectories:
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     """What only some sources have, each [T, B].
 
-    Rollouts have `env_rewards`, which imitation only logs, and `episode_returns` and `episode_lengths`, which are NaN
-    except where a whole episode ended. Demonstrations have `has_next`, which is False where a file lacks an episode's
-    final observation, so that `next_observations` holds filler.
+    Rollouts have `env_rewards`, which imitation only logs, and the `EPISODE_EXTRAS`, which are NaN except where a whole
+    episode ended. A success is 0 or 1, and stays NaN if the environment does not say. Demonstrations have `has_next`,
+    which is False where a file lacks an episode's final observation, so that `next_observations` holds filler.
     """
 
     def __len__(self) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.stepping import calling
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
+from gailkit.envs.success import success_rate
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
@@ -40,6 +41,10 @@ class Evaluation:
     """(return - random) / (expert - random)."""
     returns: list[float | None]
     lengths: list[int]
+    success_rate: float | None = None
+    """The share of episodes whose last `info` has `is_success` or `success` set."""
+    expert_success_rate: float | None = None
+    """That of the episodes trained on."""
 
 
 def evaluate(
@@ -57,7 +62,7 @@ def evaluate(
     folder = RunFolder(run)
     record, policy = folder.read_record(), folder.read_policy(checkpoint)
     with closing(Arena(run_environment(record, env, env_kwargs), episodes, seed)) as arena:
-        return summarize(arena.play(policy, stochastic), record.expert_return, arena.random_return)
+        return summarize(arena.play(policy, stochastic), record, arena.random_return)
 
 
 def check_episodes(episodes: int, seed: int) -> None:
@@ -95,7 +100,7 @@ class Arena:
             env.close()
 
 
-def summarize(played: list[Played], expert_return: float | None, random_return: float | None) -> Evaluation:
+def summarize(played: list[Played], record: RunRecord, random_return: float | None) -> Evaluation:
     returns, lengths = [episode.env_return for episode in played], [episode.length for episode in played]
     mean = _finite(np.mean(returns))
     return Evaluation(
@@ -103,11 +108,13 @@ def summarize(played: list[Played], expert_return: float | None, random_return: 
         return_mean=mean,
         return_std=None if mean is None else _finite(np.std(returns)),
         length_mean=float(np.mean(lengths)),
-        expert_return=expert_return,
+        expert_return=record.expert_return,
         random_return=random_return,
-        normalized_score=normalized_score(mean, expert_return, random_return),
+        normalized_score=normalized_score(mean, record.expert_return, random_return),
         returns=[_finite(value) for value in returns],
         lengths=lengths,
+        success_rate=success_rate(episode.success for episode in played),
+        expert_success_rate=record.expert_success_rate,
     )
 
 

@@ -14,6 +14,7 @@ from gailkit.demos.validation import Validator
 from gailkit.envs.nested import stack
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
 from gailkit.envs.spaces import describe
+from gailkit.envs.success import success_in
 from gailkit.errors import GailkitError, warn
 from gailkit.experts.expert import Discarded, Expert, Stopped
 from gailkit.experts.progress import Report
@@ -94,11 +95,13 @@ def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
     while not (terminated or truncated):
         action = _ask(expert, copy.deepcopy(observation), env.action_space, len(rewards))
         actions.append(np.array(action))
-        observation, reward, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
         rewards.append(np.asarray(reward, dtype=float).item())
     ending: Ending = "terminated" if terminated else "truncated"
-    return Episode(len(actions), stack(observations), np.stack(actions), np.array(rewards), ending, seed)
+    return Episode(
+        len(actions), stack(observations), np.stack(actions), np.array(rewards), ending, seed, success_in(info)
+    )
 
 
 def _ask(expert: Expert, observation: Any, space: spaces.Space, step: int) -> Any:

@@ -117,9 +117,9 @@ class Assessor:
         with closing(Arena(run.source, self.episodes, self.seed)) as arena:
             length = max((metrics.get("check_length", 1) for metrics in run.log), default=1)
             played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))
-            run.best = summarize(played, run.record.expert_return, arena.random_return)
+            run.best = summarize(played, run.record, arena.random_return)
             if start is not None:
-                run.start = summarize(arena.play(start), run.record.expert_return, arena.random_return)
+                run.start = summarize(arena.play(start), run.record, arena.random_return)
         if demos is not None:
             seen, raw_actions = kept_steps(played)
             run.entries = compare_entries(policy, (seen.vector, policy.actions.features(raw_actions)), demos)

@@ -38,6 +38,7 @@ class RunRecord(BaseModel):
     """The module that registered the environment. It is only ever shown, in commands for the user to type."""
     expert_return: float | None
     """The mean return of the episodes trained on."""
+    expert_success_rate: float | None = None
     demos_hash: str | None
     versions: dict[str, str]
 

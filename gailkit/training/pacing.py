@@ -7,6 +7,7 @@ import numpy as np
 
 from gailkit.collectors.base import Environments
 from gailkit.data.trajectories import Trajectories
+from gailkit.envs.success import success_rate
 from gailkit.policies.actor import Actor
 from gailkit.runs.metrics import Metrics
 from gailkit.training.schedule import Schedule
@@ -52,4 +53,6 @@ def episode_metrics(rollout: Trajectories) -> Metrics:
     ended = ~np.isnan(lengths)
     if not ended.any():
         return {}
-    return {"env_return": float(returns[ended].mean()), "episode_length": float(lengths[ended].mean())}
+    metrics = {"env_return": float(returns[ended].mean()), "episode_length": float(lengths[ended].mean())}
+    rate = success_rate(None if np.isnan(flag) else bool(flag) for flag in rollout.extras["episode_successes"][ended])
+    return metrics if rate is None else metrics | {"success_rate": rate}

@@ -10,6 +10,7 @@ from gailkit.algorithms import recipe_of
 from gailkit.collectors.base import Environments
 from gailkit.collectors.episodes import Played, Player
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
+from gailkit.envs.success import success_rate
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.evaluation.selectors import Selector, negative_return
 from gailkit.maths.seeds import derived_seed
@@ -58,9 +59,11 @@ class Selection:
         if is_best:
             self.least_cost, self.position = math.inf if math.isnan(cost) else cost, position
             self.chosen.load_state_dict(self.candidate.state_dict())
+        rate = success_rate(episode.success for episode in played)
         return {
             **({"check_distance": cost} if isinstance(self.selector, DemoDistance) else {}),
             "check_is_best": is_best,
             "check_length": float(np.mean([episode.length for episode in played])),
             "check_env_return": float(np.mean([episode.env_return for episode in played])),
+            **({} if rate is None else {"check_success_rate": rate}),
         }

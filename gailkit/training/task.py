@@ -21,6 +21,7 @@ from gailkit.data.demonstrations import (
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
 from gailkit.envs.source import EnvSource, time_limit
+from gailkit.envs.success import recorded_success_rate
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.optimizers import OPTIMIZERS
@@ -81,7 +82,7 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
         settings = with_hardware(with_presets(settings, policy, demos), policy, env)
         check_memory(settings, env, workers_are_local)
         limit = time_limit(env)
-    return Task(settings, source, limit, policy, demos, _record(request, demos))
+    return Task(settings, source, limit, policy, demos, _record(request, episodes))
 
 
 def _settle_actions(request: Request) -> Settings:
@@ -154,19 +155,23 @@ def _scale(policy: Policy, demos: Demonstrations) -> None:
         raise GailkitError("The demos hold values too large to standardise. Look at them with `gailkit inspect-demos`.")
 
 
-def _record(request: Request, demos: Demonstrations | None) -> RunRecord:
+def _record(request: Request, episodes: list[Episode]) -> RunRecord:
     """A run without demos is judged against the expert of the run that it starts from."""
     source, origin = request.source, request.start_record
-    expert_return = origin.expert_return if origin and origin.env_id == source.id else None
-    if demos is not None:
-        mean = float(np.array(demos.returns, float).mean())  # None becomes NaN.
+    expert_return = expert_success_rate = None
+    if episodes:
+        mean = float(np.array([episode.total_reward for episode in episodes], float).mean())  # None becomes NaN.
         expert_return = mean if math.isfinite(mean) else None
+        expert_success_rate = recorded_success_rate(episode.success for episode in episodes)
+    elif origin and origin.env_id == source.id:
+        expert_return, expert_success_rate = origin.expert_return, origin.expert_success_rate
     libraries = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
     return RunRecord(
         env_id=source.id,
         env_kwargs=source.kwargs,
         env_module=source.module,
         expert_return=expert_return,
+        expert_success_rate=expert_success_rate,
         demos_hash=request.demos_hash,
         versions={"gailkit": __version__, "python": python_version(), **libraries},
     )
