@@ -6,16 +6,17 @@ from scipy.stats import norm
 from torch.testing import assert_close
 
 import gailkit
-from gailkit.discriminator.airl import AIRLReward, log_likelihood, states_along
+from gailkit.discriminator.airl import AIRLReward, log_likelihood
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.distributions import Gaussian
+from gailkit.policies.sequences import states_along
 from tests.synthetic import make_demos, make_policy, make_rollout, make_settings
 from tests.toy_envs import PENDULUM_DEMOS, tiny_run
 
 
-def make_reward(policy, expert_rate=0.0):
+def make_reward(policy):
     settings = make_settings(discriminator={"width": 8, "updates": 1}, rollout={"envs": 3, "steps": 12})
-    return AIRLReward(policy, make_demos(policy), expert_rate, settings, np.random.default_rng(0))
+    return AIRLReward(policy, make_demos(policy), settings)
 
 
 def test_a_clipped_action_has_the_mass_beyond_its_bound():
@@ -28,32 +29,37 @@ def test_a_clipped_action_has_the_mass_beyond_its_bound():
 def test_the_likelihood_of_a_stored_step_is_that_of_the_unrolled_policy(core):
     policy = make_policy(core, "multi")
     rollout = make_rollout(policy)
-    transitions = make_reward(policy).transitions(rollout).map(policy.tensor)
+    reward = make_reward(policy)
+    reward.observe(rollout)
     expected = Batch.from_rollout(rollout, np.zeros((12, 3)), policy).old_log_probs
-    assert_close(log_likelihood(policy, transitions), expected.ravel())
+    assert_close(log_likelihood(policy, reward.replay.ring[:12].flat()), expected.ravel())
 
 
 def test_the_experts_states_are_those_of_stepping_through_each_episode():
     policy = make_policy("gru")
-    demos, actor, expected = make_demos(policy, [3, 1, 5]), policy.actor(), []
+    demos, actor, expected = make_demos(policy, [3, 1, 5]).steps, policy.actor(), []
     for row in range(len(demos)):
-        if demos.first[row]:
+        if demos.first[row, 0]:
             state = np.zeros((1, policy.state_size), np.float32)
         expected.append(state[0])
-        _, state = actor(demos.observations[row : row + 1], state)
-    np.testing.assert_allclose(states_along(policy, demos), expected, atol=1e-6)
+        _, state = actor(demos.observations[row], state)
+    np.testing.assert_allclose(states_along(policy, demos)[:, 0], expected, atol=1e-6)
 
 
 def test_the_reward_is_shaped_f_less_the_log_likelihood():
     policy = make_policy(actions="discrete")
     reward, rollout = make_reward(policy), make_rollout(policy)
-    steps, network = reward.transitions(rollout).map(policy.tensor), reward.discriminator
-    now, following = network.encoder(steps.observations), network.encoder(steps.next_observations)
+    reward.observe(rollout)
+    steps, network = rollout.flat(), reward.discriminator
+    actions = torch.eye(3)[steps.raw_actions[:, 0]]
+    now, following = (
+        network.encoder(each.map(policy.tensor)) for each in (steps.observations, steps.next_observations)
+    )
     g, h = network.network.reward, network.network.potential
-    f = g(torch.cat([now, steps.actions], 1)) + 0.99 * h(following) - h(now)
-    rewards, ending = reward.score(rollout)
-    assert_close(torch.from_numpy(rewards).ravel(), f - log_likelihood(policy, steps))
-    assert ending <= rewards.min()
+    f = g(torch.cat([now, actions], 1)) + 0.99 * h(following) - h(now)
+    rewards = reward(rollout)
+    assert_close(torch.from_numpy(rewards.steps).ravel(), f - log_likelihood(policy, steps))
+    assert rewards.absorbing <= rewards.steps.min()
 
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])

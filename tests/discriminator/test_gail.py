@@ -13,13 +13,18 @@ from tests.synthetic import ACTIONS, CAMERA, VECTOR, flat_weights, make_demos, m
 EXPERTS = {"box": lambda seen: seen[:, :2] * [1, 2] + [0, 2.5], "discrete": lambda seen: 2 * (seen[:, 0] > 0)}
 
 
-def make_reward(policy, demos, expert_rate=0.0, **changes):
+def make_reward(policy, demos, **changes):
     fields = {"width": 16, "learning_rate": 0.01, "updates": 2, "batch_size": 64, "replay": 2, "motion": False}
     settings = make_settings(
         discriminator=fields | {"gradient_penalty": 0.1} | changes, rollout={"envs": 3, "steps": 12}
     )
     torch.manual_seed(0)
-    return GAILReward(policy, demos, expert_rate, settings, np.random.default_rng(0))
+    return GAILReward(policy, demos, settings)
+
+
+def learn_from(reward, rollout):
+    reward.observe(rollout)
+    return reward.fit()
 
 
 def test_the_reward_is_finite_positive_and_rises_with_the_logit():
@@ -35,10 +40,10 @@ def test_the_expert_earns_more_than_a_random_policy_in_states_that_neither_was_f
     policy, expert = make_policy(actions=actions, jitter=0.0, log_std=0.0), EXPERTS[actions]
     reward = make_reward(policy, make_demos(policy, [50, 50], expert), updates=25, replay=10)
     for seed in range(2):
-        metrics = reward.update(make_rollout(policy, steps=40, seed=seed))
+        metrics = learn_from(reward, make_rollout(policy, steps=40, seed=seed))
     random = make_rollout(policy, seed=2)
     skilled = replace(random, raw_actions=expert(random.observations.vector.reshape(-1, 3)).reshape(12, 3, -1))
-    assert reward.score(skilled)[0].mean() > 1.2 * reward.score(random)[0].mean()
+    assert reward(skilled).steps.mean() > 1.2 * reward(random).steps.mean()
     assert metrics["discriminator_accuracy"] > 0.6
 
 
@@ -50,8 +55,8 @@ def test_unclipped_actions_do_not_give_the_policy_away():
 
     def rewards(rollout):
         reward = make_reward(policy, demos)
-        reward.update(rollout)
-        return reward.score(rollout)[0]
+        learn_from(reward, rollout)
+        return reward(rollout).steps
 
     assert_array_equal(rewards(wild), rewards(clipped))
 
@@ -62,9 +67,9 @@ def test_ten_transitions_train_with_a_batch_of_256(actions, observations, motion
     policy = make_policy(actions=actions, observations=observations)
     reward = make_reward(policy, make_demos(policy, [10]), batch_size=256, updates=1, motion=motion)
     rollout, before = make_rollout(policy), flat_weights(reward.discriminator)
-    assert all(map(math.isfinite, reward.update(rollout).values()))
+    assert all(map(math.isfinite, learn_from(reward, rollout).values()))
     assert not torch.equal(flat_weights(reward.discriminator), before)
-    rewards, _ = reward.score(rollout)
+    rewards = reward(rollout).steps
     assert rewards.shape == (12, 3)
     assert np.isfinite(rewards).all()
 
@@ -74,9 +79,9 @@ def test_inputs_are_standardised_by_the_expert_and_alike_when_fitted_and_when_qu
     demos, rollout = make_demos(policy, [30]), make_rollout(policy)
     reward, seen = make_reward(policy, demos, motion=True), []
     inputs = reward.discriminator.inputs
-    reward.discriminator.inputs = lambda transitions: seen.append(inputs(transitions)) or seen[-1]
-    reward.update(rollout)
-    reward.score(rollout)
+    reward.discriminator.inputs = lambda *transitions: seen.append(inputs(*transitions)) or seen[-1]
+    learn_from(reward, rollout)
+    reward(rollout)
     *_, fitted_policy, queried = (each.numpy() for each in seen)
     assert {row.tobytes() for row in fitted_policy} <= {row.tobytes() for row in queried}
 
@@ -84,7 +89,7 @@ def test_inputs_are_standardised_by_the_expert_and_alike_when_fitted_and_when_qu
         now = steps.observations.vector
         return np.concatenate([now, actions, steps.next_observations.vector - now], axis=-1).reshape(-1, 8)
 
-    expert = columns(demos, demos.raw_actions)
+    expert = columns(demos.steps, demos.steps.raw_actions)
     own = columns(rollout, rollout.raw_actions.clip(ACTIONS["box"].low, ACTIONS["box"].high))
     assert_allclose(queried, (own - expert.mean(0)) / expert.std(0), atol=1e-5)
 
@@ -93,12 +98,12 @@ def test_inputs_are_standardised_by_the_expert_and_alike_when_fitted_and_when_qu
 def test_a_steps_reward_depends_on_that_step_alone_and_on_what_followed_only_with_motion(motion):
     policy = make_policy()
     reward, rollout = make_reward(policy, make_demos(policy), motion=motion), make_rollout(policy)
-    reward.update(rollout)
-    before, _ = reward.score(rollout)
-    rollout.env_rewards[:] = 100
+    learn_from(reward, rollout)
+    before = reward(rollout).steps
+    rollout.extras["env_rewards"][:] = 100
     rollout.observations.vector[2, 1] = 1e30
     rollout.next_observations.vector[7, 0] += 1
-    after, _ = reward.score(rollout)
+    after = reward(rollout).steps
     assert np.argwhere(after != before).tolist() == ([[2, 1], [7, 0]] if motion else [[2, 1]])
     assert np.isfinite(after).all()
 
@@ -106,26 +111,28 @@ def test_a_steps_reward_depends_on_that_step_alone_and_on_what_followed_only_wit
 def test_the_gradient_penalty_flattens_the_logit():
     policy = make_policy()
     demos, rollout = make_demos(policy), make_rollout(policy)
-    free, held = (make_reward(policy, demos, gradient_penalty=each, updates=20).update(rollout) for each in (0, 10))
+    free, held = (
+        learn_from(make_reward(policy, demos, gradient_penalty=each, updates=20), rollout) for each in (0, 10)
+    )
     assert held["gradient_penalty"] < 0.2 * free["gradient_penalty"]
 
 
-def test_an_end_pays_more_the_more_the_expert_ends_and_the_less_the_policy_lately_did():
+def test_the_absorbing_state_pays_more_the_more_the_expert_ends_and_the_less_the_policy_lately_did():
     policy = make_policy()
-    demos, rollout = make_demos(policy), make_rollout(policy)
+    rollout = make_rollout(policy)
     dying = replace(rollout, terminated=np.ones_like(rollout.terminated))
 
-    def ending(expert_rate, *rollouts):
-        reward = make_reward(policy, demos, expert_rate, replay=2, updates=1)
-        for each in rollouts:
-            reward.update(each)
-        return reward.score(rollout)[1]
+    def paid(expert_terminations, latest):
+        demos = make_demos(policy, [10, 10], terminated=np.arange(2) < expert_terminations)
+        reward = make_reward(policy, demos, replay=2, updates=1)
+        learn_from(reward, latest)
+        return reward(rollout).absorbing
 
-    assert 0 == ending(0.0, rollout) < ending(0.05, dying) < ending(0.05, rollout) < ending(0.1, rollout)
+    assert 0 == paid(0, rollout) < paid(1, dying) < paid(1, rollout) < paid(2, rollout)
 
 
 @pytest.mark.parametrize(("every", "motion", "count"), [(1, False, 12), (1, True, 10), (3, False, 4)])
-def test_the_experts_side_holds_only_chosen_steps_and_no_filler(every, motion, count):
+def test_the_experts_side_holds_only_valid_steps_and_no_filler(every, motion, count):
     policy = make_policy()
     demos = make_demos(policy, [6, 6], every=every, final_observation=False)
     assert len(make_reward(policy, demos, motion=motion).expert) == count

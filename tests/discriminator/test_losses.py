@@ -2,9 +2,10 @@ import math
 
 import pytest
 import torch
-from gailkit.discriminator.losses import classification_loss, gradient_penalty
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.testing import assert_close
+
+from gailkit.discriminator.gail import classification_loss, gradient_penalty
 
 
 def test_the_loss_is_cross_entropy_with_the_expert_as_one():

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -12,15 +10,15 @@ from tests.synthetic import CAMERA, flat_weights, make_demos, make_policy, make_
 
 def make_cloning(policy, demos, **changes):
     fields = {"steps": 60, "batch_size": 256, "learning_rate": 0.03, "noise": 0.0, "weight": 1.0, "half_life": 0.25}
-    return Cloning(policy, demos, make_settings(cloning=fields | changes).cloning, np.random.default_rng(0))
+    return Cloning(policy, demos.steps, make_settings(cloning=fields | changes).cloning, np.random.default_rng(0))
 
 
 @torch.no_grad()
 def unrolled_losses(policy, demos):
     """Each step's loss, with the demos as one long sequence."""
-    observations, first = demos.observations[:, None].map(policy.tensor), policy.tensor(demos.first[:, None])
+    observations, first = demos.steps.observations.map(policy.tensor), policy.tensor(demos.steps.first)
     distribution, _ = policy(observations, first, torch.zeros(1, policy.state_size))
-    return policy.head.cloning_loss(distribution, policy.tensor(demos.raw_actions[:, None]))[:, 0]
+    return policy.head.cloning_loss(distribution, policy.tensor(demos.steps.raw_actions))[:, 0]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +47,7 @@ def test_actions_that_subsampling_left_out_teach_nothing(core):
     def weights_after(left_out):
         policy = make_policy(core)
         demos = make_demos(policy, [9, 6], every=3)
-        demos = replace(demos, raw_actions=np.where(demos.chosen[:, None], demos.raw_actions, left_out))
+        demos.steps.raw_actions[~demos.steps.valid] = left_out
         make_cloning(policy, demos, steps=3).pretrain()
         return flat_weights(policy)
 
@@ -57,7 +55,7 @@ def test_actions_that_subsampling_left_out_teach_nothing(core):
     assert not torch.equal(weights_after(0.0), flat_weights(make_policy(core)))
 
 
-def test_a_batch_without_a_chosen_step_has_no_loss():
+def test_a_batch_without_a_valid_step_has_no_loss():
     policy = make_policy("gru", window=2)
     cloning = make_cloning(policy, make_demos(policy, [20], every=20), batch_size=1)
     losses = [cloning.term(0.0)().item() for _ in range(10)]
@@ -93,13 +91,13 @@ def test_the_term_is_one_function_throughout_an_update_and_another_in_the_next()
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru"])
-def test_the_terms_anchors_are_the_steps_that_it_scores(core):
+def test_the_terms_demonstration_states_are_the_steps_that_it_scores(core):
     policy = make_policy(core, window=4)
     demos = make_demos(policy, [16], expert=lambda seen: 0 * seen[:, :2] + [0, 1])
     cloning = make_cloning(policy, demos, batch_size=8, weight=0.4)
     cloning.term(0.0)()
     term = cloning.term(0.25)
-    losses = policy.head.cloning_loss(term.anchors.distribution(policy), torch.tensor([0.0, 1.0]))
+    losses = policy.head.cloning_loss(term.demonstration_states.distribution(policy), torch.tensor([0.0, 1.0]))
     assert (term.weight, losses.numel()) == (0.2, 8)
     assert_close(term(), 0.2 * losses.mean())
 
@@ -121,7 +119,7 @@ def test_a_line_searchs_trial_weights_leave_no_trace():
 
 @pytest.mark.parametrize(("observations", "noisy"), [(spaces.Box(-1, 1, (2,)), True), (spaces.Discrete(4), False)])
 @pytest.mark.parametrize("core", ["mlp", "gru"])
-def test_only_measurements_get_noise(core, observations, noisy):
+def test_only_continuous_inputs_get_noise(core, observations, noisy):
     policy = make_policy(core, observations=observations)
     demos = make_demos(policy)
     plain, shaken = (make_cloning(policy, demos, noise=noise).term(0.0)().item() for noise in (0.0, 1.0))

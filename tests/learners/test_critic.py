@@ -6,6 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from gailkit.learners.critic import Critic
+from gailkit.rewards import Rewards
 from tests.synthetic import flat_weights, make_policy, make_rollout, make_settings
 
 
@@ -15,12 +16,12 @@ def make_critic(policy, **changes):
 
 
 def values(critic, rollout):
-    advantages, targets = critic.advantages(rollout, np.zeros(rollout.first.shape), 0.0)
+    advantages, targets = critic.advantages(rollout, Rewards(np.zeros(rollout.first.shape)))
     return targets - advantages
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "lstm"])
-def test_time_limits_bootstrap_from_the_final_observation_and_terminations_take_the_ending_value(core):
+def test_time_limits_bootstrap_from_the_final_observation_and_terminations_take_the_absorbing_states_value(core):
     policy = make_policy(core)
     critic, rollout = make_critic(policy), make_rollout(policy, steps=13)
     assert rollout.truncated.any()
@@ -31,8 +32,8 @@ def test_time_limits_bootstrap_from_the_final_observation_and_terminations_take_
         return critic(seen, policy.memory_features(seen, torch.from_numpy(states))).detach().numpy()
 
     rewards = np.random.default_rng(0).random((13, 3))
-    following = np.where(rollout.terminated, 0.5 / (1 - 0.9), network(rollout.next_observations, rollout.states[1:]))
-    advantages, targets = critic.advantages(rollout, rewards, 0.5)
+    following = np.where(rollout.terminated, 0.5 / (1 - 0.9), network(rollout.next_observations, rollout.next_states))
+    advantages, targets = critic.advantages(rollout, Rewards(rewards, absorbing=0.5))
     assert_allclose(targets, rewards + 0.9 * following, atol=1e-5)
     assert_allclose(targets - advantages, network(rollout.observations, rollout.states), atol=1e-5)
 
@@ -40,18 +41,20 @@ def test_time_limits_bootstrap_from_the_final_observation_and_terminations_take_
 def test_a_termination_on_the_time_limit_is_a_termination():
     policy = make_policy()
     rollout = make_rollout(policy)
-    _, targets = make_critic(policy).advantages(replace(rollout, truncated=rollout.terminated), np.ones((12, 3)), 0.0)
+    _, targets = make_critic(policy).advantages(
+        replace(rollout, truncated=rollout.terminated), Rewards(np.ones((12, 3)))
+    )
     assert_allclose(targets[rollout.terminated], 1, atol=1e-6)
 
 
 def test_no_reward_reaches_back_into_an_earlier_episode():
     policy = make_policy("gru")
     critic, rollout, rewards = make_critic(policy, gae_lambda=1.0), make_rollout(policy), np.zeros((12, 3))
-    before, _ = critic.advantages(rollout, rewards, 0.0)
+    before, _ = critic.advantages(rollout, Rewards(rewards))
     rewards[7] = 1
     expected = np.zeros((12, 3))
     expected[5:8] = [[0.81, 0, 0], [0.9, 0.9, 0], [1, 1, 1]]
-    assert_allclose(critic.advantages(rollout, rewards, 0.0)[0] - before, expected, atol=1e-6)
+    assert_allclose(critic.advantages(rollout, Rewards(rewards))[0] - before, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("scale", [0.01, 1000.0])
