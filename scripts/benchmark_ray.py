@@ -7,7 +7,7 @@ It starts a private Ray on 127.0.0.1, and needs the `ray` and `mujoco` extras an
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -16,7 +16,7 @@ from benchmarking import describe_machine, markdown_table, reference_demos_optio
 
 import gailkit
 from gailkit.collectors.worker import Assignment
-from gailkit.collectors.workers import Collector
+from gailkit.collectors.workers import Workers
 from gailkit.envs.source import EnvSource
 from gailkit.policies.policy import Policy
 from gailkit.processes.cluster import ray_pool
@@ -33,9 +33,9 @@ class Slow(gym.Wrapper):
         return super().step(action)
 
 
-def collector(source: EnvSource, policy: Policy, envs: int, workers: int, pool: Pool) -> Collector:
+def make_workers(source: EnvSource, policy: Policy, envs: int, workers: int, pool: Pool) -> Workers:
     assignment = Assignment(source, policy.observations, policy.actions, policy.state_size, 0, range(envs), envs)
-    return Collector(assignment, workers, pool, timeout=120)
+    return Workers(assignment, workers, nullcontext(pool), timeout=120)
 
 
 def steps_per_second(pool: Pool, workers: int) -> float:
@@ -43,11 +43,12 @@ def steps_per_second(pool: Pool, workers: int) -> float:
     with source.make() as env:
         policy = Policy(env.observation_space, env.action_space, PolicySettings())
     seconds = []
-    with closing(collector(source, policy, ENVS, workers, pool)) as collecting:
+    with make_workers(source, policy, ENVS, workers, pool) as collecting:
         for iteration, steps in enumerate((1, STEPS, STEPS, STEPS)):  # The first waits for the actors to start.
             start = time.perf_counter()
             collecting.start(policy.actor(), steps, iteration)
-            collecting.finish()
+            collecting.wait()
+            collecting.take()
             seconds.append(time.perf_counter() - start)
     return ENVS * STEPS / statistics.median(seconds[1:])
 
@@ -58,9 +59,10 @@ def iteration_costs(demos: Path, core: str) -> list[str]:
         settings = {"rollout.steps": 128, "rollout.workers": 0, "cloning.steps": 50, "selection.checks": 1}
         gailkit.train(demos, out=run, policy=core, steps=6 * 4096, settings=settings)
         policy, log = RunFolder(run).read_policy("last"), RunFolder(run).metrics.read()[2:]
-    with closing(collector(EnvSource.from_user(demos.stem), policy, 32, 1, InProcessPool())) as collecting:
+    with make_workers(EnvSource.from_user(demos.stem), policy, 32, 1, InProcessPool()) as collecting:
         collecting.start(policy.actor(), 128, 1)
-        rollout = collecting.finish()
+        collecting.wait()
+        rollout = collecting.take()
     serial, fits = (
         statistics.median(sum(line[f"seconds_{name}"] for name in names) for line in log)
         for names in (("score", "policy"), ("fits",))

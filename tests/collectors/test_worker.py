@@ -9,6 +9,7 @@ from gailkit.collectors.worker import Assignment, Worker
 from gailkit.envs.source import EnvSource
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import PolicySettings
+from gailkit.training.pacing import episode_metrics
 from tests.toy_envs import Clock, corridor
 
 
@@ -44,24 +45,25 @@ def test_episodes_and_memory_go_on_from_one_rollout_to_the_next():
     going = ~two.first[0]
     assert going.any()
     np.testing.assert_array_equal(two.observations.vector[0, going], one.next_observations.vector[-1, going])
-    np.testing.assert_array_equal(two.states[0, going], one.states[-1, going])
+    np.testing.assert_array_equal(two.states[0, going], one.next_states[-1, going])
 
 
 def test_stored_states_are_those_of_the_batched_policy():
     worker, policy = worker_and_policy(limited_clock)
     rollout, tensor = worker.collect(policy.actor(), 30, 1), policy.tensor
     _, states = policy(rollout.observations.map(tensor), tensor(rollout.first), tensor(rollout.states[0]))
-    np.testing.assert_allclose(states.detach(), rollout.states[1:], atol=1e-6)
+    np.testing.assert_allclose(states.detach(), rollout.next_states, atol=1e-6)
+    np.testing.assert_array_equal(rollout.states[1:], rollout.next_states[:-1] * ~rollout.first[1:, :, None])
 
 
 def test_only_whole_episodes_are_logged():
     worker, policy = worker_and_policy(lambda: gym.make("Pendulum-v1", max_episode_steps=12), envs=4)
     rollout = worker.collect(policy.actor(), 24, 1)
     assert rollout.truncated.argmax(axis=0).tolist() == [2, 5, 8, 11]
-    assert rollout.episode_metrics()["episode_length"] == 12
+    assert episode_metrics(rollout)["episode_length"] == 12
 
 
-def test_samples_stay_unclipped_while_the_environment_gets_bounded_actions():
+def test_raw_actions_stay_unclipped_while_the_environment_gets_bounded_actions():
     worker, policy = worker_and_policy(corridor, log_std=1.0)
     assert np.abs(worker.collect(policy.actor(), 20, 1).raw_actions).max() > 1
 

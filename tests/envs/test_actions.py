@@ -61,6 +61,6 @@ def test_categorical_samples_are_independent_draws_from_the_softmax():
     layout, probabilities = action_layout(spaces.MultiDiscrete([2, 3])), np.array([[0.8, 0.2, 0], [0.1, 0.3, 0.6]])
     outputs = np.tile(np.log(probabilities + 1e-300).ravel(), (20_000, 1))
     raw_actions = layout.choose(outputs, layout.noise(np.random.default_rng(0), len(outputs)))
-    shares = np.bincount(samples @ [3, 1], minlength=9) / len(raw_actions)
+    shares = np.bincount(raw_actions @ [3, 1], minlength=9) / len(raw_actions)
     assert_allclose(shares, np.outer(*probabilities).ravel(), atol=0.01)
     assert layout.choose(outputs[:1], None).tolist() == [[0, 2]]

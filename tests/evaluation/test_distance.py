@@ -5,7 +5,7 @@ from scipy.stats import wasserstein_distance
 
 from gailkit import Episode
 from gailkit.collectors.episodes import Played
-from gailkit.data.demonstrations import Endings, select_steps
+from gailkit.data.demonstrations import Demonstrations, Endings, encode_episodes
 from gailkit.envs.actions import action_layout
 from gailkit.envs.observations import ObservationLayout
 from gailkit.evaluation import distance
@@ -24,11 +24,11 @@ def few_points(monkeypatch):
 def measure(observations, actions=CHOICES, *, shown=POSITIONS, space=PLANE, ends=(None, None), env_return=0.0):
     """`ends` are the steps at which the expert and the policy terminated, out of 100."""
     layout, choices = ObservationLayout(space), action_layout(spaces.Discrete(2))
-    demos = select_steps([Episode(STEPS, shown, CHOICES)], layout, choices, 1, 0)
     (expert_end, policy_end), encoded = ends, layout.encode(observations)
     endings = Endings(np.array([expert_end or 100]), np.array([bool(expert_end)]))
+    demos = Demonstrations(encode_episodes([Episode(STEPS, shown, CHOICES)], endings, layout, choices), endings, [None])
     played = Played(env_return, policy_end or 100, bool(policy_end), encoded, choices.from_env(actions))
-    return DemoDistance(demos, endings, layout, choices, 100)([played])
+    return DemoDistance(demos, layout, choices, 100)([played])
 
 
 def test_transport_on_a_line_matches_scipy():

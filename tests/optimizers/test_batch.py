@@ -22,9 +22,14 @@ def test_windows_hold_consecutive_steps_of_one_environment_in_every_field():
             assert torch.equal(getattr(window, name), getattr(batch, name)[rows])
 
 
-def test_the_entropy_bonus_favours_surprising_samples():
+def test_the_entropy_bonus_favours_surprising_actions():
     policy = make_policy()
     batch = Batch.from_rollout(make_rollout(policy), np.zeros(make_rollout(policy).first.shape), policy, 0.5)
     surprise = -batch.distribution(policy).log_prob(batch.raw_actions).detach()
     assert torch.allclose(batch.advantages, (surprise - surprise.mean()) / 2)
     assert batch.advantages.std() > 0
+
+
+def test_raw_actions_keep_their_released_name():
+    batch = make_batch(make_policy())
+    assert batch.samples is batch.raw_actions

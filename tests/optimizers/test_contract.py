@@ -23,14 +23,14 @@ def update(name, policy, batch, extra_loss=lambda: 0.0, step_scale=1.0):
 
 
 def gain(policy, batch):
-    """How much likelier the advantageous samples have become than the others."""
+    """How much likelier the advantageous actions have become than the others."""
     log_ratios = batch.ratios(batch.distribution(policy)).log()
     return (log_ratios * batch.advantages).mean().item()
 
 
 @pytest.mark.parametrize(("actions", "envs"), [("box", 1), ("box", 3), ("discrete", 1), ("multi", 3)])
 @pytest.mark.parametrize("core", ALL_CORES)
-def test_advantageous_samples_become_likelier(name, core, actions, envs):
+def test_advantageous_actions_become_likelier(name, core, actions, envs):
     policy = make_policy(core, actions)
     batch = make_batch(policy, envs=envs)
     metrics = update(name, policy, batch)

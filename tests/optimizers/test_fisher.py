@@ -3,7 +3,8 @@ import torch
 from torch import distributions
 from torch.testing import assert_close
 
-from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+from gailkit.optimizers.fisher import GeneralFisher
+from gailkit.policies.fast.fisher import FastFisher
 from tests.synthetic import ACTIONS, TorchGRU, TorchLSTM, flat_weights, make_batch, make_policy
 
 BUILT_IN = ["mlp", "gru", "lstm"]

@@ -8,7 +8,7 @@ from torch import distributions
 from torch.testing import assert_close
 
 from gailkit.optimizers import TRPO, trpo
-from gailkit.optimizers.base import AnchoredLoss
+from gailkit.optimizers.base import CloningTerm
 from tests.synthetic import ALL_CORES, flat_weights, make_batch, make_policy, make_settings
 
 NO_STEP = {"kl": 0, "step_fraction": 0}
@@ -43,14 +43,14 @@ def test_a_small_full_step_lands_on_its_aim_below_the_bound():
     assert metrics["kl"] / metrics["step_fraction"] ** 2 == pytest.approx(0.7e-6, rel=0.02)
 
 
-def held_at(anchors, weight=0.5):
-    """Anchors without a loss, which leave the gradient and the line search as they are."""
-    return AnchoredLoss(lambda: torch.zeros(()), weight, anchors)
+def held_at(demonstration_states, weight=0.5):
+    """A cloning term without a loss, which leaves the gradient and the line search as they are."""
+    return CloningTerm(lambda: torch.zeros(()), weight, demonstration_states)
 
 
 @pytest.mark.parametrize(("weight", "stiffness"), [(0.0, 0.0), (0.5, 2.0)])
 def test_the_step_is_the_natural_gradient(weight, stiffness):
-    """With only the head's bias free, F is diagonal, (gain / deviation)^2, and the same at any anchors."""
+    """With only the head's bias free, F is diagonal, (gain / deviation)^2, and the same at any state."""
     policy = make_policy().requires_grad_(False)
     bias = policy.head.linear.bias.requires_grad_()
     batch, before = make_batch(policy, double=True), bias.detach().clone()
@@ -65,7 +65,7 @@ def test_the_step_is_the_natural_gradient(weight, stiffness):
 
 
 @pytest.mark.parametrize("core", ALL_CORES)
-def test_a_step_of_the_same_size_spares_anchors_that_the_policy_does_not_visit(core):
+def test_a_step_of_the_same_size_spares_demonstration_states_that_the_policy_does_not_visit(core):
     def divergences(weight):
         policy = make_policy(core)
         batch = make_batch(policy, double=True)

@@ -19,7 +19,7 @@ def gaussian_head(low, high, raw_actions=None):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "samples", "middle", "half_range"),
+    ("low", "high", "raw_actions", "middle", "half_range"),
     [
         (-1, 1, None, 0, 1),
         (2, 10, None, 6, 4),

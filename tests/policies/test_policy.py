@@ -4,8 +4,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gailkit.envs.observations import Observations
-from gailkit.policies.actor import ArrayActor
 from gailkit.policies.cores import GRU
+from gailkit.policies.fast.actor import ArrayActor
 from tests.synthetic import (
     ACTIONS,
     ALL_CORES,

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 import gailkit
 from gailkit.cli.main import main
+from gailkit.data.demonstrations import observation_changes
 from gailkit.envs.nested import leaves, stack
 from gailkit.policies.cores import CORES
 from gailkit.runs.checkpoints import pack_policy, write_checkpoint
@@ -24,9 +25,9 @@ class Moody(gailkit.Core):
 
 def save_run(path, core, actions="box", observations=VECTOR, **changes):
     policy, folder = make_policy(core, actions, observations, jitter=0.5, **changes), RunFolder(path)
-    demos = make_demos(policy)
+    demos = make_demos(policy).steps.flat()
     policy.encoder.fit(demos.observations)
-    policy.motion.fit(demos.changes, policy.observations.continuous)
+    policy.motion.fit(observation_changes(demos), policy.observations.continuous)
     nothing = dict.fromkeys(["env_id", "env_module", "expert_return", "demos_hash"])
     folder.start(make_settings(), RunRecord(**nothing, env_kwargs={}, versions={}))
     write_checkpoint(folder.checkpoint_path("best"), {"policy": pack_policy(policy)})

@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from gailkit import Episode, GailkitWarning
-from gailkit.data.demonstrations import Endings, first_episodes, select_steps, settle_endings
+from gailkit.data.demonstrations import Endings, encode_episodes, first_episodes, observation_changes, settle_endings
 from gailkit.envs.actions import action_layout
 from gailkit.envs.observations import ObservationLayout
 
@@ -17,38 +17,44 @@ def counting(steps, start=0, final=True, ending="unknown"):
 
 
 def select(episodes, every=1, seed=0):
+    """The steps along one axis."""
     layouts = ObservationLayout(spaces.Box(0, 1000, (1,))), action_layout(spaces.Discrete(1000))
-    return select_steps(episodes, *layouts, every, seed)
+    return encode_episodes(episodes, settle_endings(episodes, None, "truncated"), *layouts, every, seed).flat()
 
 
 def test_each_observation_keeps_its_action_and_no_transition_spans_two_episodes():
     steps = select([counting(2), counting(3, 10, final=False), counting(1, 20)])
     assert steps.observations.vector.ravel().tolist() == steps.raw_actions.ravel().tolist() == [0, 1, 10, 11, 12, 20]
     assert np.flatnonzero(steps.first).tolist() == [0, 2, 5]
-    assert np.flatnonzero(~steps.has_next).tolist() == [4]
-    assert steps[steps.has_next].next_observations.vector.ravel().tolist() == [1, 2, 11, 12, 21]
-    assert steps.changes.tolist() == [[1]] * 5
-    assert steps.chosen.all()
+    assert np.flatnonzero(~steps.extras["has_next"]).tolist() == [4]
+    assert steps[steps.extras["has_next"]].next_observations.vector.ravel().tolist() == [1, 2, 11, 12, 21]
+    assert observation_changes(steps).tolist() == [[1]] * 5
+    assert steps.valid.all()
+
+
+def test_each_episodes_last_step_says_how_it_ended():
+    steps = select([counting(2, ending="terminated"), counting(3, ending="truncated")])
+    assert (np.flatnonzero(steps.terminated).tolist(), np.flatnonzero(steps.truncated).tolist()) == ([1], [4])
 
 
 def test_subsampling_picks_every_kth_whole_transition_and_keeps_the_rest_for_memory():
     steps = select([counting(20)], every=5)
-    chosen = steps[steps.chosen]
+    valid = steps[steps.valid]
     assert len(steps) == 20
-    assert np.diff(chosen.raw_actions.ravel()).tolist() == [5, 5, 5]
-    assert (chosen.next_observations.vector == chosen.raw_actions + 1).all()
+    assert np.diff(valid.raw_actions.ravel()).tolist() == [5, 5, 5]
+    assert (valid.next_observations.vector == valid.raw_actions + 1).all()
 
 
 def test_offsets_differ_between_episodes_and_follow_the_seed():
     def offsets(episodes, seed):
-        return select([counting(4)] * episodes, 4, seed).chosen.reshape(-1, 4).argmax(1).tolist()
+        return select([counting(4)] * episodes, 4, seed).valid.reshape(-1, 4).argmax(1).tolist()
 
     assert set(offsets(30, 0)) == {0, 1, 2, 3}
     assert offsets(30, 0)[:10] == offsets(10, 0) != offsets(10, 1)
 
 
 def test_an_episode_shorter_than_the_stride_still_gives_one_transition():
-    assert select([counting(2)] * 10, every=20).chosen.reshape(10, 2).sum(1).tolist() == [1] * 10
+    assert select([counting(2)] * 10, every=20).valid.reshape(10, 2).sum(1).tolist() == [1] * 10
 
 
 @pytest.mark.parametrize(("unknown_ends", "expected"), [("terminated", True), ("truncated", False)])

@@ -1,14 +1,16 @@
 import numpy as np
-from gailkit.discriminator.transitions import Replay, Transitions
 
+from gailkit.data.replay import Replay
+from gailkit.data.trajectories import Trajectories
 from gailkit.envs.observations import Observations
 
 
-def numbered(start, stop):
-    """Transition n holds n in its first field, n + 1 in its second, and so on."""
-    rows = np.arange(start, stop, dtype=np.float32)[:, None]
-    pixels = rows.astype(np.uint8)
-    return Transitions(Observations(rows, pixels + 1), rows + 2, Observations(rows + 3, pixels + 4), rows + 5)
+def numbered(start, stop, envs=1):
+    """Step n holds n in its first array, n + 1 in its second, and so on. Every third step is marked."""
+    rows = np.arange(start, stop, dtype=np.float32).reshape(-1, envs, 1)
+    pixels, marked = rows.astype(np.uint8), rows[..., 0] % 3 == 0
+    seen, following = Observations(rows, pixels + 1), Observations(rows + 3, pixels + 4)
+    return Trajectories(seen, rows + 2, following, marked, marked, marked, marked, rows + 5, rows + 6)
 
 
 def held(replay):
@@ -16,27 +18,29 @@ def held(replay):
 
 
 def test_a_part_filled_ring_gives_only_what_was_added():
-    replay = Replay(8, numbered(0, 1))
+    replay = Replay(8, 1, numbered(0, 1))
     replay.add(numbered(1, 4))
     assert held(replay) == {1, 2, 3}
 
 
-def test_the_oldest_transitions_make_way():
-    replay = Replay(5, numbered(0, 1))
+def test_the_oldest_steps_make_way():
+    replay = Replay(5, 1, numbered(0, 1))
     for start in (1, 4, 7):
         replay.add(numbered(start, start + 3))
     assert held(replay) == {5, 6, 7, 8, 9}
 
 
 def test_more_than_fits_leaves_the_latest():
-    replay = Replay(3, numbered(0, 1))
+    replay = Replay(3, 1, numbered(0, 1))
     replay.add(numbered(1, 9))
     assert held(replay) == {6, 7, 8}
 
 
-def test_the_fields_of_a_transition_stay_together_and_keep_their_types():
-    replay = Replay(5, numbered(0, 1))
-    replay.add(numbered(1, 8))
+def test_the_arrays_of_a_step_stay_together_and_keep_their_types():
+    replay = Replay(3, 2, numbered(0, 1))
+    replay.add(numbered(1, 9, envs=2))
+    assert held(replay) == {3, 4, 5, 6, 7, 8}
     sample = replay.sample(20, np.random.default_rng(0))
-    assert (np.diff(np.hstack(sample.arrays())) == 1).all()
+    assert (np.diff(np.dstack([array for array in sample.arrays().values() if array.ndim == 3])) == 1).all()
+    assert (sample.terminated == (sample.observations.vector[..., 0] % 3 == 0)).all()
     assert sample.observations.pixels.dtype == np.uint8

@@ -5,12 +5,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from tests.demos.raw_actions import arrays, write_bare
 
 import gailkit
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores import CORES
+from tests.demos.samples import arrays, write_bare
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run, weights
 
 
@@ -64,7 +64,7 @@ def test_training_leaves_the_callers_torch_as_it_was(tmp_path):
     assert torch.get_num_threads() == 1
 
 
-def test_saving_and_checking_more_often_changes_no_weight(tmp_path):
+def test_saving_and_evaluating_more_often_changes_no_weight(tmp_path):
     runs = [tiny_run(tmp_path / str(checks), policy="gru", settings={"selection.checks": checks}) for checks in (1, 3)]
     assert weights(runs[0]) == weights(runs[1])
 

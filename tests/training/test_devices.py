@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gailkit.training.defaults import choose_device
 from torch import nn
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
@@ -14,10 +13,12 @@ import gailkit
 from gailkit import GailkitError
 from gailkit.optimizers import OPTIMIZERS, TRPO
 from gailkit.optimizers.batch import Batch
-from gailkit.optimizers.fisher import FastFisher, GeneralFisher
+from gailkit.optimizers.fisher import GeneralFisher
 from gailkit.policies.cores import CORES
+from gailkit.policies.fast.fisher import FastFisher
 from gailkit.policies.policy import Policy
-from gailkit.training import defaults
+from gailkit.training import hardware
+from gailkit.training.hardware import choose_device
 from tests.synthetic import ALL_CORES, CAMERA, flat_weights, make_policy, make_rollout, make_settings
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 
@@ -87,7 +88,7 @@ def placed(monkeypatch):
             return choose_device(*arguments)
 
     monkeypatch.setattr(Policy, "to", to)
-    monkeypatch.setattr(defaults, "choose_device", choose_with_a_gpu)
+    monkeypatch.setattr(hardware, "choose_device", choose_with_a_gpu)
     return policies
 
 

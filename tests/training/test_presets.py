@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from gailkit.training.defaults import spacing, suitable_workers
 
 import gailkit
+from gailkit.training.hardware import suitable_workers
+from gailkit.training.presets import spacing
 from gailkit.training.request import read_request
 from gailkit.training.task import prepare_task
 from tests.synthetic import make_demos, make_policy
@@ -14,7 +15,7 @@ from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, SeekInPixels, corrido
     [(2, 1e-4, 16, 2), (8, 5e-6, 16, 1), (64, 1e-2, 16, 16), (7, 1e-2, 16, 6), (8, 1e-2, 3, 3)],
 )
 def test_the_default_workers_suit_cores_and_cost(monkeypatch, cores, step_seconds, envs, expected):
-    monkeypatch.setattr("gailkit.training.defaults.usable_cores", lambda: cores)
+    monkeypatch.setattr("gailkit.training.hardware.usable_cores", lambda: cores)
     assert suitable_workers(step_seconds, envs) == expected
 
 
@@ -22,7 +23,7 @@ def test_the_spacing_is_small_for_an_expert_that_dwells_in_one_place():
     policy = make_policy()
     demos = make_demos(policy, [200])
     assert spacing(demos, policy) > 0.5
-    demos.observations.vector[:120] = np.random.default_rng(0).normal(0, 1e-3, (120, 3))
+    demos.steps.observations.vector[:120, 0] = np.random.default_rng(0).normal(0, 1e-3, (120, 3))
     assert spacing(demos, policy) == 0.03
 
 
@@ -36,7 +37,7 @@ def test_the_spacing_is_small_for_an_expert_that_dwells_in_one_place():
         (5, {"cloning.weight": 0}, (3000, 0, 1, 4)),
     ],
 )
-def test_cloning_is_trusted_more_with_more_demonstrated_steps(copies, changes, expected):
+def test_cloning_weighs_more_with_more_demonstrated_steps(copies, changes, expected):
     settings = prepare_task(read_request(changes, [PENDULUM_DEMOS] * copies, None)).settings
     assert (
         settings.cloning.steps,

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gailkit.learners.on_policy import entropy_scale, step_scale
 from gailkit.training.schedule import Schedule
 from tests.synthetic import make_settings
 
@@ -22,9 +23,14 @@ def along(schedule, name):
     return values
 
 
+def progresses(schedule):
+    """What each iteration is told of the run's progress."""
+    return [schedule.progress, *along(schedule, "progress")[:-1]]
+
+
 def test_the_last_iteration_takes_the_steps_that_would_not_fill_another():
     assert along(make_schedule(100, envs=2, rollout_steps=16), "env_steps") == [32, 64, 100]
-    assert along(make_schedule(100, envs=2, rollout_steps=16), "progress") == [0, 1 / 3, 2 / 3]
+    assert progresses(make_schedule(100, envs=2, rollout_steps=16)) == [0, 1 / 3, 2 / 3]
 
 
 @given(st.integers(1, 3000), st.integers(1, 20), st.integers(1, 200))
@@ -44,22 +50,22 @@ def test_an_extended_run_goes_on_from_an_uneven_end():
 
 @pytest.mark.parametrize("count", [1, 2, 7, 1000])
 def test_the_step_scale_starts_at_one_never_rises_and_stays_positive(count):
-    scales = along(make_schedule(count), "step_scale")
+    scales = list(map(step_scale, progresses(make_schedule(count))))
     assert scales[0] == 1
     assert all(earlier >= later > 0 for earlier, later in pairwise(scales))
 
 
 def test_the_entropy_bonus_is_gone_for_the_last_two_fifths_of_the_run():
-    assert along(make_schedule(5), "entropy_scale") == pytest.approx([1, 2 / 3, 1 / 3, 0, 0])
+    assert list(map(entropy_scale, progresses(make_schedule(5)))) == pytest.approx([1, 2 / 3, 1 / 3, 0, 0])
 
 
 @pytest.mark.parametrize(("count", "checks", "due"), [(8, 4, [2, 4, 6, 8]), (10, 3, [4, 7, 10]), (2, 8, [1, 2])])
-def test_checks_fall_at_the_start_at_the_end_and_evenly_between(count, checks, due):
+def test_evaluations_fall_at_the_start_at_the_end_and_evenly_between(count, checks, due):
     schedule = make_schedule(count, checks=checks)
-    assert schedule.check_is_due
-    assert [number for number, is_due in enumerate(along(schedule, "check_is_due"), start=1) if is_due] == due
+    assert schedule.evaluation_is_due
+    assert [number for number, is_due in enumerate(along(schedule, "evaluation_is_due"), start=1) if is_due] == due
 
 
-def test_cloning_alone_takes_no_steps_and_is_checked_once():
+def test_cloning_alone_takes_no_steps_and_is_evaluated_once():
     schedule = make_schedule(1000, algo="bc")
-    assert (schedule.is_over, schedule.env_steps, schedule.check_is_due) == (True, 0, True)
+    assert (schedule.is_over, schedule.env_steps, schedule.evaluation_is_due) == (True, 0, True)
