@@ -63,7 +63,15 @@ def write_table() -> None:
                 f"{runs[0]['expert_return']:.0f}",
             )
             lines.append([row, f"{runs[0]['env_steps']:,}", *figures, dips])
-    header = "Run", "Steps", "Score (each seed)", "Floor", "Return", "The expert's", "Worst check, against its start"
+    header = (
+        "Run",
+        "Steps",
+        "Score (each seed)",
+        "Floor",
+        "Return",
+        "The expert's",
+        "Worst evaluation, against its start",
+    )
     fill_page(DOCS / "family.md", {"family": markdown_table(header, lines)})
 
 

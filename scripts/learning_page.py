@@ -32,7 +32,7 @@ def _mean(runs: list[Run], key: str = "score") -> str:
 
 
 def _first_at_goal(run: Run) -> dict[str, float] | None:
-    return next((check for check in run["curve"] if check["score"] >= _GOAL), None)
+    return next((point for point in run["curve"] if point["score"] >= _GOAL), None)
 
 
 def _thousands(steps: float) -> str:
@@ -40,7 +40,7 @@ def _thousands(steps: float) -> str:
 
 
 def _steps_to_goal(runs: list[Run]) -> str:
-    return ", ".join(_thousands(check["env_steps"]) if check else "never" for check in map(_first_at_goal, runs))
+    return ", ".join(_thousands(point["env_steps"]) if point else "never" for point in map(_first_at_goal, runs))
 
 
 def _score(runs: list[Run]) -> str:
@@ -60,11 +60,6 @@ def _machines(runs: list[Run]) -> str:
     return "; ".join(sorted({run["machine"] for run in runs})) + "."
 
 
-def _lacking(rows: list[Row]) -> str:
-    names = "; ".join(f"{row.task} ({row.setting})" for row in rows)
-    return f"\n\nThe results file lacks: {names}." if rows else ""
-
-
 def score_table(results: dict[str, Run]) -> str:
     lines = []
     for row in ROWS:
@@ -73,21 +68,18 @@ def score_table(results: dict[str, Run]) -> str:
             figures = _score(gail), _mean(cloning), _mean(alone), _floor(row, gail), row.published, _steps_to_goal(gail)
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
-    table = markdown_table([*header, f"First check at {_GOAL}"], lines)
-    return table + _lacking([row for row in ROWS if not _runs(results, row, "gail")])
+    return markdown_table([*header, f"First evaluation at {_GOAL}"], lines)
 
 
 def further_seeds_table(results: dict[str, Run]) -> str:
-    lines, missing = [], []
+    lines = []
     for row in (row for row in ROWS if row.task != EARLY_ENDING):
         for seeds in row.further_seeds:
             gail, cloning = (_runs(results, row, variant, seeds) for variant in ("gail", "bc"))
             if gail:
                 lines.append([row.setting, row.task, _listed(seeds), _score(gail), _mean(cloning), _floor(row, gail)])
-            else:
-                missing.append(row)
     header = "Setting", "Task", "Seeds", "Score (each seed)", "`--algo bc`", "Floor"
-    return markdown_table(header, lines) + _lacking(missing)
+    return markdown_table(header, lines)
 
 
 def endings_table(results: dict[str, Run]) -> str:
@@ -105,7 +97,7 @@ def ranking_table(results: dict[str, Run]) -> str:
     lines = []
     for row in ROWS:
         if (runs := _runs(results, row, "gail")) and row.task != EARLY_ENDING:
-            curves = [np.array([(check["distance"], check["score"]) for check in run["curve"]]) for run in runs]
+            curves = [np.array([(point["distance"], point["score"]) for point in run["curve"]]) for run in runs]
             correlation = np.mean([spearmanr(-curve[:, 0], curve[:, 1]).statistic for curve in curves])
             regret = np.mean([curve[:, 1].max() - curve[curve[:, 0].argmin(), 1] for curve in curves])
             figures = f"{correlation:.2f}", f"{regret:.3f}", _mean(runs), _mean(runs, "last_score")
@@ -135,7 +127,7 @@ def draw_curves(results: dict[str, Run]) -> None:
         axes = figure.add_subplot(-(-len(rows) // 4), 4, number)
         for variant, color in (("no-bc", "tab:orange"), ("gail", "tab:blue")):
             for run in _runs(results, row, variant):
-                points = np.array([(check["env_steps"] / 1e6, check["score"]) for check in run["curve"]])
+                points = np.array([(point["env_steps"] / 1e6, point["score"]) for point in run["curve"]])
                 axes.plot(*points.T, color=color, linewidth=1)
         axes.axhline(1, color="black", linewidth=0.6)
         axes.set_title(f"{row.task}\n{row.setting}", fontsize=9)

@@ -8,7 +8,7 @@ SEEDS = (1, 2, 3)
 """The defaults were tuned on seeds from 100 up."""
 SECOND_SEEDS = (11, 12, 13)
 THIRD_SEEDS = (21, 22, 23)
-"""A row whose second seeds led to a change of defaults needs a set that had no part in it."""
+"""For a row whose second seeds had a part in tuning."""
 EPISODES = 50
 POSITIONS = {"Hopper-v5": "0:5", "Walker2d-v5": "0:8", "HalfCheetah-v5": "0:8", "Ant-v5": "0:13"}
 EARLY_ENDING = "CartPole-v1-runaway"
@@ -21,7 +21,7 @@ class Row:
     """The name of its demonstration file."""
     steps: int
     floor: float | None
-    """The least mean score that gailkit holds itself to."""
+    """The lowest mean score that the project accepts."""
     published: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     variants: tuple[str, ...] = ("gail", "bc")

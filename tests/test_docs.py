@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -40,5 +41,32 @@ def test_every_setting_that_is_advised_exists():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_source_path_in_the_manual_exists():
+    """A path is written from the project's root or from the package's."""
+    paths = re.findall(r"(?<![\w/.-])(?:gailkit|scripts|tests)/[\w/.-]*[\w/]", MANUAL)
+    paths += re.findall(r"`([\w/]+\.py)`", MANUAL)
+    paths += re.findall(r"`([\w/]+/)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert {"gailkit/algorithms/gail.py", "training/build.py", "cli/", "scripts/test"} <= set(paths)
+    assert [path for path in paths if not (ROOT / path).exists() and not (ROOT / "gailkit" / path).exists()] == []
+
+
+def test_the_pseudocode_stands_over_the_real_code():
+    """Each listing in method.md, without its comments, is the whole body of the method that it names."""
+    pattern = r"^`(\w+)\.(\w+)` in `(\S+)`[^\n]*\n\n```python\n(.*?)```"
+    page = (ROOT / "docs" / "method.md").read_text()
+    listings = re.findall(pattern, page, re.DOTALL | re.MULTILINE)
+    assert len(listings) == page.count("```python") > 0
+    for owner, method, file, listing in listings:
+        node = ast.parse((ROOT / file).read_text())
+        for name in (owner, method):
+            node = next(child for child in node.body if getattr(child, "name", None) == name)
+        body = node.body[1:] if ast.get_docstring(node) else node.body
+        assert list(map(ast.unparse, ast.parse(listing).body)) == list(map(ast.unparse, body))
