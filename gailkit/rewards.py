@@ -1,4 +1,4 @@
-"""What a learner is paid with. The learned rewards are in `discriminator/`."""
+"""The interface of a reward, and the environment's own reward. The learned rewards are in `discriminator/`."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -17,17 +17,17 @@ class Rewards:
     absorbing: float = 0.0
     """The reward of each step in the absorbing state, which a termination leads to and nothing leaves."""
     metrics: Metrics = field(default_factory=dict)
-    """What to log of them."""
+    """Statistics of these rewards, for the log."""
 
 
 class Reward(Protocol):
     def __call__(self, steps: Trajectories) -> Rewards:
-        """Label any steps, fresh or replayed. This changes nothing."""
+        """The rewards of any steps, fresh or replayed. The call has no side effects."""
 
 
 class AdversarialReward(Reward, Protocol):
     def observe(self, rollout: Trajectories) -> None:
-        """Add a rollout to what is known of the policy's behaviour."""
+        """Add a rollout to the samples of the policy's behaviour."""
 
     def fit(self) -> Metrics:
         """Learn to tell that behaviour from the expert's."""

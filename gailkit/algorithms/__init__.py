@@ -25,7 +25,7 @@ class Recipe:
     imitates: bool = True
     """Whether the demos are its goal. If not, it needs none, and the return chooses its best checkpoint."""
     needs_actions: bool = False
-    """Whether demos without actions are of no use to it."""
+    """Whether it needs the demonstrated actions."""
     leans_on_cloning: bool = False
     """Whether cloning is given more weight where there are many demos."""
     named_by_optimizer: bool = False

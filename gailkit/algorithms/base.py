@@ -39,5 +39,5 @@ class Algorithm:
         return self.parts.cloning.pretrain()
 
     def step(self, progress: float) -> Metrics:
-        """One iteration. `progress` is the share of the run that lies before it."""
+        """One iteration. `progress` is the share of the run that is already done."""
         raise NotImplementedError

@@ -2,8 +2,8 @@
 
     max over pi:   E_expert[log pi(a | s)]
 
-The policy is only taught in the expert's states, so one mistake can lead it to where it knows nothing. That is the
-fault that GAIL mends, which makes this the baseline.
+The policy is only taught in the expert's states, so one mistake can lead it to states that it was never taught in.
+GAIL corrects that weakness, so cloning is the baseline to compare it with.
 """
 
 from gailkit.algorithms.base import Algorithm

@@ -24,7 +24,7 @@ class GAIL(Algorithm):
         self.collector, self.discriminator, self.learner = parts.collector, parts.discriminator, parts.learner
 
     def step(self, progress: float) -> Metrics:
-        """The paper fits D first. Here its turn comes last, because it can then overlap with the next rollout."""
+        """The paper fits D first. Here that comes last, so that it can overlap with collecting the next rollout."""
         rollout = self.collector.collect(self.learner.actor())
         self.discriminator.observe(rollout)
         policy_metrics = self.learner.update(rollout, self.discriminator, progress)

@@ -1,4 +1,4 @@
-"""Plain reinforcement learning, for passing the demonstrator where the environment has a reward.
+"""Plain reinforcement learning, for doing better than the demonstrator where the environment has a reward.
 
 max over pi:   E_pi[sum of gamma^t r_t] + lambda H(pi)
 """

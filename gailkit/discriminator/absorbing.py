@@ -2,8 +2,8 @@
 
 GAIL's reward is positive, so on its own it pays a policy for staying alive, whether or not the expert does. The cure
 is to let a termination lead to an absorbing state that earns a reward like any other (Kostrikov and others, 2019).
-That reward is multiplied by 1 / (1 - gamma), so a learned one with a small error makes dying outbid walking. But the
-best logit of a single state is known: it is the log ratio of how often the two sides reach it.
+That reward is multiplied by 1 / (1 - gamma), so a small error in a learned one can make falling pay more than walking.
+It need not be learned: the best logit of a single state is the log ratio of how often the two sides reach it.
 """
 
 import math

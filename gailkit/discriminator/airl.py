@@ -2,7 +2,7 @@
 
     D = exp(f) / (exp(f) + pi(a | s)),  so  logit = f(s, a, s') - log pi(a | s)
 
-The policy's own likelihood stands in the discriminator, so f need not describe the policy, and stays of use as a
+The policy's own likelihood is part of the discriminator, so f need not describe the policy, and remains useful as a
 reward after training. The policy is paid the logit, which is f with a bonus for entropy.
 
 The last f only separates the expert from a policy that is nearly as good, and has forgotten what is wrong with worse
@@ -75,7 +75,7 @@ class AIRLReward(GAILReward):
         return logits.clip(-LOGIT_CLIP, LOGIT_CLIP)
 
     def _absorbing_reward(self, logit: float, rollout: Trajectories) -> float:
-        """Where the expert never terminates, the logit is -inf. The state then pays as the worst of steps does."""
+        """Where the expert never terminates, the logit is -inf. The state then pays the lowest step reward, or 0."""
         return max(logit, min(float(self(rollout).steps.min()), 0.0))
 
     def _as_stored(self, steps: Trajectories) -> Trajectories:

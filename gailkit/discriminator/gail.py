@@ -121,7 +121,7 @@ class GAILReward:
         return Rewards(rewards, self.absorbing_reward, metrics)
 
     def pack(self) -> dict[str, Any]:
-        """What the `last` checkpoint keeps. A discriminator that has been fooled says nothing about the task."""
+        """What the `last` checkpoint keeps: nothing, because a discriminator at chance is of no use as a reward."""
         return {}
 
     def _inputs(self, steps: Trajectories) -> Tensor:
@@ -144,7 +144,7 @@ class GAILReward:
         return float(reward_from_logit(logit))
 
     def _as_stored(self, steps: Trajectories) -> Trajectories:
-        """Without the arrays that the discriminator never reads, which would only take memory."""
+        """The steps without the arrays that the discriminator never reads, to save memory."""
         return replace(
             steps,
             raw_actions=steps.raw_actions[..., : None if self.demos.has_actions else 0],

@@ -71,7 +71,7 @@ class ShapedDiscriminator(Discriminator):
         self.network = nn.ModuleDict({"reward": self.network, "potential": scalar_network(self.encoder.size, width)})
 
     def inputs(self, observations: Observations, raw_actions: np.ndarray, next_observations: Observations) -> Tensor:
-        """Those of g, which begin with s, and then s'."""
+        """The inputs of g, whose first columns are s, followed by s'."""
         of_reward = super().inputs(observations, raw_actions, next_observations)
         return torch.cat([of_reward, self.encoder(next_observations.map(self.tensor))], dim=-1)
 

@@ -1,4 +1,4 @@
-"""Behaviour cloning: the policy's start, and a term in its loss afterwards."""
+"""Behaviour cloning: it pretrains the policy, and afterwards stays as a term in the policy's loss."""
 
 from typing import NamedTuple
 
@@ -25,8 +25,8 @@ class _Draw(NamedTuple):
 class Cloning:
     """The demos as W windows of L steps; L is 1 for an MLP.
 
-    A window starts from the state in which the one before it last ended. That state may be a few updates old, but it
-    costs nothing, where unrolling whole episodes would cost more than the rest of an update.
+    A window starts from the recurrent state that the previous window reached when it was last drawn. That state may be
+    a few updates old, but unrolling whole episodes would cost more than the rest of an update.
     """
 
     SAVED = ("states", "generator")
@@ -75,7 +75,7 @@ class Cloning:
         first, state = sequences.first, sequences.states[0]
         features, motion_states = self.policy.encode(sequences.observations, first, state)
         distribution, core_states = self.policy.from_features(features + noise, first, state)
-        if torch.is_grad_enabled():  # A line search's trial weights leave no trace.
+        if torch.is_grad_enabled():  # The trial weights of a line search must not change the stored states.
             ends = torch.cat([core_states[-1], motion_states[-1]], dim=-1)
             self.states[tensor((columns + 1) % len(self.states))] = ends.detach()
         valid = windows.valid[:, columns]

@@ -49,13 +49,13 @@ class Critic(nn.Module):
     def advantages(self, rollout: Trajectories, rewards: Rewards) -> tuple[np.ndarray, np.ndarray]:
         """Advantages and value targets [T, B].
 
-        A termination leads to an absorbing state that pays its reward for ever, which is worth
-        reward / (1 - gamma). A time limit is no event in the task, so it bootstraps from the final observation.
+        A termination leads to an absorbing state that pays its reward for ever, which is worth reward / (1 - gamma).
+        A time limit is not part of the task, so there the value bootstraps from the final observation.
         """
         gamma, lambda_ = self.settings.gamma, self.settings.gae_lambda
         values = self._values(rollout.observations, rollout.states)
         ended = rollout.ended
-        # Within an episode, what follows a step is the next step; only the other rows need the network again.
+        # Within an episode, a step's next value is the next row's. Only episode ends and the last row need the network.
         next_values, fresh = np.roll(values, -1, axis=0), ended.copy()
         fresh[-1] = True
         next_values[fresh] = self._values(rollout.next_observations[fresh], rollout.next_states[fresh])

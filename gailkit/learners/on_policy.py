@@ -64,7 +64,7 @@ class OnPolicyLearner:
 
 
 def step_scale(progress: float) -> float:
-    """Whole steps for half the run, and then shrinking ones.
+    """The factor on the policy's step size: 1 for the first half of the run, and then falling to 0.1.
 
     At a constant step size, policy and discriminator circle each other and the score swings.
     """
