@@ -29,7 +29,7 @@ def ended_share(endings: Endings, horizon: int) -> float:
 
 
 class DemoDistance:
-    """Optimal transport between state-action pairs, in which an episode's end is a state too.
+    """Optimal transport between state-action pairs, which also counts the time spent in the absorbing state.
 
         distance = (1 - d) W + 2 d
 

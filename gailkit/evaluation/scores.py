@@ -71,7 +71,7 @@ def check_episodes(episodes: int, seed: int) -> None:
 
 
 class Arena:
-    """Environments in which every policy plays from the same fresh starts."""
+    """Environments in which every policy plays from the same start states."""
 
     def __init__(self, source: EnvSource, episodes: int, seed: int) -> None:
         self.source, self.envs = source, [source.make() for _ in range(min(episodes, _PARALLEL_ENVS))]

@@ -11,7 +11,7 @@ def generalized_advantages(
         delta_t = r_t + gamma V'_t - V_t
         A_t     = delta_t + gamma lambda A_{t+1}, where the sum stops at an episode's end
 
-    `next_values` (V') is the worth of what truly followed each step, so a time limit bootstraps from the final
+    `next_values` (V') is the value of the state that each step led to, so a time limit bootstraps from the final
     observation, and a termination from the value of the absorbing state.
     """
     advantages = rewards + gamma * next_values - values

@@ -13,7 +13,7 @@ from gailkit.policies.sequences import Sequences
 from gailkit.settings.schema import Settings
 
 ExtraLoss: TypeAlias = Callable[[], Tensor | float]
-"""A further loss of the policy's present weights, such as the cloning term."""
+"""An additional loss, computed from the policy's present weights, such as the cloning term."""
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from gailkit.policies.distributions import Distribution
 from gailkit.policies.fast.fisher import FastFisher
 
 _BACKTRACK_RATIO = 0.7
-# A Fisher matrix from part of the rollout understates a step's KL. Aiming short saves most of the second tries.
+# A Fisher matrix from part of the rollout understates a step's KL. Aiming below the bound avoids most backtracking.
 AIM = 0.7
-# The weight of the Fisher matrix at the demonstration states, over the cloning term's. It was tuned on Hopper.
+# The Fisher matrix at the demonstration states is weighted by this times the cloning weight. It was tuned on Hopper.
 _DEMONSTRATION_CURVATURE = 4.0
 
 
@@ -43,9 +43,9 @@ class TRPO(Optimizer):
     def _solve(self, gradient: Tensor, windows: Batch, extra_loss: ExtraLoss) -> tuple[Tensor, float]:
         """The direction x, and x^T F x with F damped.
 
-        F knows only the states that the policy visits, so a step of small KL can wreck the fit to demos elsewhere, and
+        F covers only the states that the policy visits, so a step of small KL can ruin the fit to demos elsewhere, and
         the line search would cut it to almost nothing. With the Fisher matrix F' at the demonstration states,
-        (F + c F') x = g finds a direction that spares them.
+        (F + c F') x = g finds a direction that keeps that fit.
         """
         settings = self.settings.trpo
         count = math.ceil(settings.fisher_fraction * windows.sequences)
@@ -69,9 +69,9 @@ class TRPO(Optimizer):
     def _line_search(
         self, full_step: Tensor, batch: Batch, extra_loss: ExtraLoss, start: float, max_kl: float
     ) -> dict[str, float]:
-        """Take the longest step that gains and stays in the trust region, or else none.
+        """Take the longest step that improves the objective and stays in the trust region, or else none.
 
-        It judges the whole unroll. Windows start from the old weights' states, so their KL reads low.
+        It unrolls the whole rollout, because windows start from the old weights' states and so underestimate the KL.
         """
         old_weights = torch.cat([parameter.ravel() for parameter in self.policy.parameters()])
         for attempt in range(self.settings.trpo.backtracks):
