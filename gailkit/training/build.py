@@ -32,7 +32,7 @@ from gailkit.training.torch_state import torch_seeded, torch_threads
 def build(
     request: Request, folder: RunFolder | None, resumes: bool = False, force: bool = False, ray: str | None = None
 ) -> Runner:
-    """This refuses what can be refused. It writes no file and starts no process; `Runner.run` does."""
+    """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
     with torch_threads(1):
         task = prepare_task(request, workers_are_local=ray in (None, "local"))
     settings, demos, seed = task.settings, task.demos, task.settings.run.seed

@@ -40,7 +40,7 @@ class RunState:
     selection: Selection
     health: HealthWatch
     unlogged: Metrics | None = None
-    """An iteration's metrics, between its learning and its line in the log."""
+    """The metrics of an iteration that has finished learning and is not yet in the log."""
 
     @property
     def parts(self) -> dict[str, Any]:

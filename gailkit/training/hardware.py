@@ -37,7 +37,7 @@ def choose_device(wish: str, has_images: bool) -> str:
 def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
     workers, envs = settings.rollout.workers, settings.rollout.envs
     if not settings.is_given("rollout.workers"):
-        # Only the NumPy actor rounds alike for any number of workers, so only there may a timing decide.
+        # A timing may decide this only for the NumPy actor, whose results do not depend on the number of workers.
         return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
     if workers > envs:
         raise GailkitError(
@@ -47,14 +47,14 @@ def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
 
 
 def suitable_workers(step_seconds: float, envs: int) -> int:
-    """As many workers as the cores and the environment's cost repay, with equal shares of the environments."""
+    """As many workers as there are cores for and the environment's cost justifies, each with an equal share."""
     most = max(1, min(usable_cores(), envs, round(envs * step_seconds / _SECONDS_WORTH_A_WORKER)))
     share = -(-envs // most)
     return -(-envs // share)
 
 
 def seconds_per_step(env: gym.Env) -> float:
-    """The least of a few steps' times, which a busy machine inflates least."""
+    """The shortest of a few steps' times, because other programs disturb the shortest one least."""
     with calling("reset"):
         env.reset(seed=0)
     env.action_space.seed(0)

@@ -1,4 +1,4 @@
-"""Refusing settings that cannot fit in memory. The estimates lean low, so that nothing is refused that would fit."""
+"""Refusing settings that cannot fit in memory. The estimates are on the low side, so whatever fits is accepted."""
 
 import math
 
@@ -29,7 +29,7 @@ def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool) -> N
 
 
 def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, float]:
-    """Bytes, by the settings that would lower them."""
+    """The bytes that each part needs, under the name of the setting that would lower them."""
     rollout, policy, critic, judge = settings.rollout, settings.policy, settings.critic, settings.discriminator
     pixels = sum(math.prod(shape) for shape in layout.images.values())
     observation = _FLOAT * layout.vector_size + pixels

@@ -20,7 +20,7 @@ class PacedCollector:
         self.while_waiting: Callable[[], AbstractContextManager[None]] = nullcontext
         """The runner sets this, to allow a stop while the environments step."""
         self.episode_metrics: Metrics = {}
-        """Of the episodes that ended in the latest rollout."""
+        """The metrics of the episodes that ended in the latest rollout."""
         self._is_collecting = False
 
     def collect(self, actor: Actor) -> Trajectories:

@@ -71,7 +71,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
 
 
 def _with_budget(settings: Settings, policy: Policy) -> Settings:
-    """More steps for more action entries, and rollouts that are short enough for a short run to have 24 updates."""
+    """Take more steps for more action entries, and shorten the rollouts so that a short run still has 24 updates."""
     if isinstance(policy.actions, ContinuousActions):
         settings = with_defaults(settings, {"run.steps": min(200_000 * policy.actions.size, 1_000_000)})
     steps = settings.run.steps // (24 * settings.rollout.envs) // 16 * 16
@@ -79,7 +79,7 @@ def _with_budget(settings: Settings, policy: Policy) -> Settings:
 
 
 def _by_demonstrated_steps(demos: Demonstrations | None) -> Preset:
-    """From many demonstrated actions, cloning finds the expert's own way of doing the task.
+    """Give cloning more weight with many demos, from which it finds the expert's own way of doing the task.
 
     GAIL's first updates would lose that way, and might settle on another that looks the same to the discriminator.
     """

@@ -52,7 +52,7 @@ class Request:
 def gather_changes(
     config: str | os.PathLike[str] | None, changes: Mapping[str, Any], flags: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The file, then `--set`, then the flags that were given."""
+    """Merge the settings. `--set` overrides the file, and the flags that were given override both."""
     given = {name: value for name, value in flags.items() if value is not None}
     return {**(read_changes(Path(config)) if config else {}), **changes, **given}
 

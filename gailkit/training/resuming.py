@@ -49,7 +49,7 @@ def read_resumed_request(
 
 
 def first_difference(stored: Settings, wanted: Mapping[str, Any]) -> str | None:
-    """A setting that a run has, cannot change, and that is not as wanted."""
+    """The first setting that differs from `wanted` and may not change on resuming, as `name = stored value`."""
     before = flattened(stored)
     differing = (name for name in sorted(wanted.keys() - _FREE) if wanted[name] != before.get(name))
     return next((f"{name} = {before.get(name)}" for name in differing), None)
@@ -72,7 +72,7 @@ def check_same_demos(folder: RunFolder, demos_hash: str | None) -> None:
 
 
 def read_saved_state(folder: RunFolder, task: Task) -> Checkpoint | None:
-    """None for a run that was stopped before its first checkpoint, and so begins again."""
+    """The `resume` checkpoint, or None for a run that was stopped before its first one and so begins again."""
     check_same_demos(folder, task.record.demos_hash)
     if not folder.has_checkpoint("resume"):
         if folder.has_checkpoint("best") or folder.has_checkpoint("last"):

@@ -62,7 +62,7 @@ class Runner:
         self.state.selection.follow(self.state.policy, 0)
 
     def _carry_on(self) -> None:
-        """Saving first mends any checkpoint that the stop left behind the others."""
+        """A stop can leave some checkpoints older than `resume`, so this first writes them all again."""
         self.checkpointer.save()
         if not self.state.schedule.is_over:
             with self.interrupts.allowed():
@@ -107,7 +107,7 @@ class Runner:
         if self.made_folder:
             stack.callback(self._remove_folder_if_empty)
         if not self.resumes and not folder.has_begun:
-            folder.check_free(self.force)  # Before the lock file appears in a folder that is not ours.
+            folder.check_free(self.force)  # Checked first, so that no lock file is put in someone else's folder.
         stack.enter_context(folder.held())
         if not self.resumes:
             folder.check_free(self.force)

@@ -5,9 +5,9 @@ from gailkit.settings.schema import Settings
 
 
 class Schedule:
-    """`iteration` is the one whose rollout came in last.
+    """`iteration` counts the rollouts that have been collected.
 
-    The final one also takes the steps that would not fill another.
+    The last rollout is longer where the remaining steps would not fill another one.
     """
 
     SAVED = ("iteration", "env_steps")

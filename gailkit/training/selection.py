@@ -22,7 +22,7 @@ from gailkit.training.task import Task
 class Selection:
     """At each evaluation a candidate plays a few greedy episodes, and a selector judges them.
 
-    The candidate is a running average of the policy's weights. An update is mostly noise, which averages out.
+    The candidate is a running average of the policy's weights. Averaging removes much of the updates' noise.
     """
 
     SAVED = ("candidate", "chosen", "position", "least_cost")

@@ -1,4 +1,4 @@
-"""From a request to a checked task: the policy, the demonstrations, and settings with nothing left open."""
+"""From a request to a checked task: the policy, the demonstrations, and fully resolved settings."""
 
 import math
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ class Task:
     source: EnvSource
     time_limit: int | None
     policy: Policy
-    """Another run's, or else untrained, with its inputs and outputs scaled to the demos."""
+    """The policy of `--init-from`, or else an untrained one whose inputs and outputs are scaled to the demos."""
     demos: Demonstrations | None
     """None only for an algorithm that does not imitate."""
     record: RunRecord
@@ -110,7 +110,7 @@ def _episodes(request: Request, settings: Settings, env: gym.Env) -> list[Episod
 
 
 def _check_same_task(request: Request, recorded_in: str) -> None:
-    """Equal spaces do not make equal tasks. A user's own environment may well be a variant of the demos', though."""
+    """Refuse demos from another Gymnasium task. A user's own environment may be a variant, and gets a warning."""
     env_id = request.source.id
     if not env_id or recorded_in in ("", env_id) or request.settings.demos.other_env:
         return
@@ -143,7 +143,7 @@ def _demonstrations(episodes: list[Episode], policy: Policy, settings: Settings,
 
 
 def _random_steps(env: gym.Env, policy: Policy, seed: int) -> Demonstrations:
-    """They stand in for demos, to scale the inputs of a run that has none."""
+    """Episodes of random actions, which take the place of demos in scaling the inputs of a run that has none."""
     return _demonstrations(random_episodes(env, seed), policy, Settings(), None)
 
 

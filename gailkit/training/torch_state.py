@@ -1,4 +1,4 @@
-"""torch's global state. A run borrows it, and leaves the caller's as it was."""
+"""torch's global state. A run changes it while it works, and restores it for the caller afterwards."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
