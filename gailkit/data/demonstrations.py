@@ -31,7 +31,7 @@ class Demonstrations:
     """[N, 1]: episode after episode, as one sequence."""
     endings: Endings
     returns: list[float | None]
-    """Of each episode. They are only ever shown."""
+    """Each episode's return. It is shown to the user, and training never uses it."""
 
     @property
     def has_actions(self) -> bool:
@@ -83,7 +83,7 @@ def settle_endings(episodes: list[Episode], limit: int | None, unknown_ends: str
     """Decide, for training alone, how the episodes that do not say so ended.
 
     One that reaches the time limit was cut off by it. Shorter ones count as terminated, unless they all have one
-    length, which is the mark of a recording cut to size.
+    length, which suggests that the recordings were cut to that length.
     """
     lengths = np.array([episode.steps for episode in episodes])
     terminated = np.array([episode.ending == "terminated" for episode in episodes])

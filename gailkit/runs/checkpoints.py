@@ -41,11 +41,11 @@ def checkpoint_exists(path: Path) -> bool:
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    """The new file is whole on the disk before the old one steps aside, to be kept as the previous one."""
+    """The new file is whole on the disk before it replaces the old one, which is kept as the previous one."""
     with atomic_path(path, keep_as=previous_path(path)) as temporary, temporary.open("wb") as file:
         try:
             torch.save({"format_version": FORMAT_VERSION, "checksum": _checksum(content), **content}, file)
-        except RuntimeError as error:  # torch meets a full disk twice, and raises this the second time.
+        except RuntimeError as error:  # On a full disk, torch fails again while closing, which hides the OSError.
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
@@ -99,7 +99,7 @@ def _checksum(value: Any, running: int = 0) -> int:
 
 @contextmanager
 def unpacking(checkpoint: Checkpoint) -> Iterator[None]:
-    """Whatever goes wrong in this block is the file's fault."""
+    """Report any unexpected error in this block as a damaged checkpoint."""
     try:
         # Building a network draws initial weights, which must not disturb the caller's random stream.
         with torch.random.fork_rng(devices=[]):

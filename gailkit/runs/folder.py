@@ -44,7 +44,7 @@ class RunRecord(BaseModel):
 
     @property
     def env_flag(self) -> list[str]:
-        """What a command needs beside the run, because files never cause a module to be imported."""
+        """The --env flag that a command on this run needs, because a file never causes a module to be imported."""
         return ["--env", f"{self.env_module}:{self.env_id}"] if self.env_module else []
 
 
@@ -82,7 +82,7 @@ class RunFolder:
         )
 
     def check_free(self, force: bool, inputs: Sequence[Path] = ()) -> None:
-        """Refuse a path that holds anything, unless it is a run, `force` is set, and none of `inputs` goes with it."""
+        """Refuse a path that holds anything, unless it is a run, `force` is set, and none of `inputs` would be lost."""
         if self.output.is_ours and self.has_begun and not force:
             raise GailkitError(
                 f"{self.path} already holds a run. Choose another --out, or --resume it, or replace it with --force."
@@ -91,7 +91,7 @@ class RunFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep other trainers out. The system lets go when the process ends, however it ends."""
+        """Lock the folder against other training processes. The system releases the lock however the process ends."""
         with self.output.held(f"Another process is training in {self.path}. Wait for it, or stop it."):
             yield
 

@@ -35,7 +35,7 @@ class MetricsLog:
         return [line for line in lines if line is not None]
 
     def rewind(self, count: int) -> None:
-        """Keep the first `count` iterations. Those after a checkpoint are about to happen again."""
+        """Keep the first `count` iterations. A resumed run repeats those after its checkpoint."""
         kept = [line for line in self._lines() if (metrics := _parsed(line)) and metrics["iteration"] < count]
         if len(kept) < count:
             warn(f"{self.path} lacks {count - len(kept)} of its {count} iterations. Training itself is not affected.")

@@ -1,7 +1,7 @@
 """Every setting, documented once, beside its default.
 
 A setting that is marked `BY_TASK` gets its default from `training/presets.py` or `training/hardware.py`, unless the
-user gives it. The value here is only where those start from. So every part of a run gets settings with nothing open.
+user gives it. The value here applies where neither sets one. So every part of a run gets resolved settings.
 """
 
 from typing import Annotated, Any, Literal
@@ -22,7 +22,7 @@ MACHINE_SETTINGS = (
     "rollout.workers",
     "rollout.timeout",
 )
-"""Those that say where and how a run works, and not what it learns."""
+"""The settings that say where and how a run works, and not what it learns."""
 
 
 class Section(BaseModel):
@@ -40,20 +40,20 @@ class RunSettings(Section):
     """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
     a million."""
     init_from: str | None = None
-    """A run whose best policy is the start, in place of cloning."""
+    """Start from this run's best policy, in place of cloning."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides every random draw of the run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
     entropy_bonus: Annotated[Weight, BY_TASK] = 0.0
-    """The weight of the policy's entropy beside standardised advantages. It fades to 0 over the first 60% of the
-    run. Default: 0.1 for discrete actions, which would soon stop exploring; else 0, as with `airl`, whose reward has
-    its own."""
+    """The weight of the policy's entropy, relative to standardised advantages. It fades to 0 over the first 60% of
+    the run. Default: 0.1 for discrete actions, which would soon stop exploring; else 0. It is also 0 for `airl`, whose
+    reward includes an entropy bonus."""
     threads: Annotated[int, Field(ge=1, le=256), BY_TASK] = 1
     """The learner's threads. Default: 1, or half the cores, up to 4, for images. More threads slow down when other
     programs run."""
     checkpoint_seconds: Weight = 20.0
-    """Time between checkpoints, beside those at each evaluation. 0 saves every iteration."""
+    """Seconds between checkpoints, in addition to those at each evaluation. 0 saves every iteration."""
     tensorboard: bool = False
     """Also write the metrics for TensorBoard, under the run's folder."""
 
@@ -73,7 +73,7 @@ class DemoSettings(Section):
     subsample: Count = 1
     """Use every Kth transition, from a seeded offset per episode."""
     state_only: bool = False
-    """Ignore the demos' actions. It is set by itself when they have none."""
+    """Ignore the demos' actions. It is switched on automatically when they have none."""
     unknown_ends: Literal["auto", "terminated", "truncated"] = "auto"
     """How to read episodes that do not say why they ended."""
     other_env: bool = False
@@ -113,7 +113,7 @@ class RolloutSettings(Section):
 
 class CloningSettings(Section):
     enabled: Annotated[bool, BY_TASK] = True
-    """False is `--no-bc`: no cloning start and no cloning term. Default: true, but for `airl`, whose reward learns
+    """False is `--no-bc`: no cloning start and no cloning term. Default: true, except for `airl`, whose reward learns
     what is wrong with a behaviour only if the policy has shown it."""
     steps: Annotated[CountOrZero, BY_TASK] = 1000
     """Gradient steps of the cloning start. Default: 1,000, rising to 3,000 with many demos: from 4,000 to 8,000
@@ -123,7 +123,7 @@ class CloningSettings(Section):
     learning_rate: Positive = 2e-3
     """Adam's step size in the cloning start."""
     noise: Annotated[Weight, BY_TASK] = 0.0
-    """The deviation of the noise on standardised inputs. It teaches what to do beside the demonstrated states.
+    """The deviation of the noise on standardised inputs. It teaches what to do near the demonstrated states.
     Default: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for discrete
     actions, whose sharp boundaries it blurs."""
     weight: Annotated[Weight, BY_TASK] = 0.5
@@ -147,7 +147,7 @@ class DiscriminatorSettings(Section):
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
     for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
     motion: Annotated[bool, BY_TASK] = False
-    """Show it the observation's change. Default: with a recurrent policy, `keep_obs` or `state_only`."""
+    """Give it the observation's change. Default: true with a recurrent policy, `keep_obs` or `state_only`."""
 
 
 class CriticSettings(Section):

@@ -41,7 +41,7 @@ def flattened(settings: Settings) -> dict[str, Any]:
 
 
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """None gives a setting that depends on the task its default back."""
+    """A value of None resets a setting that depends on the task to its default."""
     sections, fields = defaultdict(dict, settings.model_dump(exclude_unset=True)), all_fields()
     for name, value in changes.items():
         section, key = _known(name, fields).split(".")
@@ -161,7 +161,7 @@ def _json_object(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """People write a count as 1e6, and compute settings with NumPy."""
+    """Accept a count that is written as 1e6, and values that are NumPy numbers."""
     if isinstance(value, np.generic):
         value = value.item()
     return int(value) if isinstance(value, float) and value.is_integer() else value
