@@ -94,7 +94,7 @@ class Player:
 
 
 def random_episodes(env: gym.Env, seed: int, steps: int = 2000) -> list[Episode]:
-    """What random actions see, without those actions. It scales the inputs of a run that has no demos."""
+    """Episodes of random actions, with only their observations. They scale the inputs of a run that has no demos."""
     env.action_space.seed(seed)
     episodes: list[Episode] = []
     while steps > 0:

@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 @contextmanager
 def calling(method: str) -> Iterator[None]:
-    """Blame the environment's `method` for any error in the block."""
+    """Report any error in the block as raised by the environment's `method`."""
     try:
         yield
     except Exception as error:

@@ -44,7 +44,7 @@ class Worker:
         self.state = np.zeros((count, assignment.state_size), np.float32)
         self.observations = self._reset(np.arange(count))
         # Cutting first episodes at different lengths spreads the environments over an episode's phases.
-        # In step with each other, a rollout would hold only starts, or only ends.
+        # If they all kept in step, a rollout would hold only the starts of episodes, or only their ends.
         limit = time_limit(self.envs[0]) or math.inf
         self.cut_at = np.ceil(limit * (np.array(assignment.indices) + 1) / assignment.total_envs)
 

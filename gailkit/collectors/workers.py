@@ -88,7 +88,7 @@ class Workers:
         return [self._answer(number) for number in range(len(self._handles))]
 
     def _answer(self, number: int) -> Any:
-        """On a cluster, workers come and go. A new one replays to the bookmarks, and gives the very same answer."""
+        """A cluster can lose a worker. Its replacement replays to the bookmarks, and gives exactly the same answer."""
         losses = 0
         while True:
             try:

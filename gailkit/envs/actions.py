@@ -35,7 +35,7 @@ class ContinuousActions:
         return actions.reshape(len(actions), self.size).astype(np.float32)
 
     def features(self, raw_actions: np.ndarray) -> np.ndarray:
-        """What a discriminator sees. It is clipped, or leaving the bounds would give the policy away."""
+        """What a discriminator sees. It is clipped, or values out of bounds would tell the policy from the expert."""
         return self._bounded(raw_actions).astype(np.float32)
 
     def _bounded(self, raw_actions: np.ndarray) -> np.ndarray:

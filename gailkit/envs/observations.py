@@ -146,7 +146,7 @@ class ObservationLayout:
 
     @property
     def continuous(self) -> np.ndarray:
-        """[D] bool: the entries of the vector that are measurements, and so are worth standardising."""
+        """[D] bool: the entries of the vector that are continuous, and so are worth standardising."""
         flags = [np.full(part.size, isinstance(part.space, spaces.Box)) for part in self.parts]
         return np.concatenate([*flags, np.zeros(0, bool)])
 

@@ -16,7 +16,7 @@ from gailkit.errors import GailkitError, missing_extra, suggest
 
 EnvLike: TypeAlias = str | Callable[[], gym.Env]
 STEPS_WITHOUT_TIME_LIMIT = 10_000
-"""Where whole episodes are cut in an environment that may never end one."""
+"""The length at which episodes are cut in an environment that has no time limit."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class EnvSource:
 
     @property
     def modules(self) -> list[str | None]:
-        """Those that another machine needs in order to build it."""
+        """The modules that another machine needs in order to build the environment."""
         maker = getattr(self.recipe, "entry_point", None) or getattr(self.recipe, "func", self.recipe)
         return [self.module, maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", None)]
 

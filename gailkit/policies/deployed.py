@@ -38,7 +38,7 @@ class DeployedPolicy(nn.Module):
         nothing = torch.zeros(rows, 0)
         seen = Observations(torch.cat(vectors, 1) if vectors else nothing, torch.cat(images, 1) if images else nothing)
         state = inputs[-1] if policy.state_size else nothing
-        with twice_differentiable():  # Which keeps a core to plain operations.
+        with twice_differentiable():  # This makes a core use plain operations, which ONNX has.
             distribution, states = policy(seen[None], torch.zeros(1, rows, dtype=torch.bool), state)
         action = self._choose(distribution.outputs[0]).reshape(rows, *(policy.actions.space.shape or ()))
         return (action, states[0]) if policy.state_size else (action,)

@@ -12,7 +12,7 @@ from gailkit.policies.actor import INPUT_CLIP
 
 
 class Standardizer(nn.Module):
-    """x -> clip((x - center) / scale). It is fitted once, to the demos, so every query sees the same map."""
+    """x -> clip((x - center) / scale). It is fitted once, to the demos, and never changes afterwards."""
 
     center: Tensor
     scale: Tensor

@@ -56,7 +56,7 @@ class GaussianHead(Head):
         self.fit(None)
 
     def fit(self, raw_actions: np.ndarray | None) -> None:
-        """Take the range from the bounds, or from the demos where the bounds are missing or far wider than they."""
+        """Take the range from the bounds, or from the demos where the bounds are missing or far too wide for them."""
         low, high = self.actions.low.astype(np.float64), self.actions.high.astype(np.float64)
         center, scale = np.clip(0.0, low, high), np.ones_like(low)
         widest = np.full_like(low, 1e6)
@@ -69,7 +69,7 @@ class GaussianHead(Head):
         self.offset.copy_(torch.from_numpy(np.concatenate([low + half_range, np.log(half_range)])))
         self.gain[: len(low)] = torch.from_numpy(half_range)
         if raw_actions is not None and not self.noise_is_given:
-            # Noise that suits an expert who swings between the bounds would drown one who acts gently.
+            # The noise follows the size of the expert's actions, or it would swamp an expert whose actions are small.
             size = np.sqrt(np.square((np.clip(raw_actions, low, high) - low) / half_range - 1).mean(axis=0))
             self.constants.data.copy_(torch.from_numpy(np.log(np.maximum(_NOISE_SHARE * size, _LEAST_NOISE))))
 

@@ -1,4 +1,4 @@
-"""One step of a built-in policy in NumPy. The tests hold it to `Policy.forward`.
+"""One step of a built-in policy in NumPy. The tests compare it with `Policy.forward`.
 
 At a few rows a step, torch's cost per call outweighs the arithmetic. A worker that acts this way also never
 imports torch, which saves seconds and hundreds of megabytes for each worker.

@@ -1,4 +1,4 @@
-"""Products with the Fisher matrix of a built-in policy. The tests hold it to `optimizers.fisher.GeneralFisher`."""
+"""Products with the Fisher matrix of a built-in policy. Tests compare it with `optimizers.fisher.GeneralFisher`."""
 
 import torch
 from torch import Tensor, nn

@@ -47,7 +47,7 @@ class Scan:
 
     @cached_property
     def scratch(self) -> Tensor:
-        """[T, B, 4H] for each product to work in. Fresh memory of this size costs more than the arithmetic in it."""
+        """[T, B, 4H] for each product to work in. Allocating it anew would take longer than the arithmetic."""
         return self.inputs.new_empty(*self.inputs.shape[:2], 4 * self.size)
 
     def from_inputs(self, weights: GateWeights, into: Tensor | None = None) -> Tensor:
