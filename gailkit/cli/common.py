@@ -56,7 +56,7 @@ def _with_notes(message: str, error: BaseException) -> str:
 
 @contextmanager
 def stdout_reserved() -> Iterator[None]:
-    """Send what users' environments print, from Python or from C, to standard error, so that JSON stays alone."""
+    """Send what users' environments print, from Python or from C, to standard error, to keep the JSON clean."""
     sys.stdout.flush()
     original = os.dup(1)
     os.dup2(2, 1)

@@ -31,7 +31,7 @@ class KeyMap:
         return set().union(*self.actions)
 
     def action(self, held: set[str]) -> Any | None:
-        """That of the largest combination that is held. None where there is none, and no `none` either."""
+        """The action of the largest combination of keys that is held, or else that of `none`, or else None."""
         fitting = [names for names in self.actions if names <= held]
         return self.actions[max(fitting, key=len)] if fitting else None
 

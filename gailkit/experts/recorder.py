@@ -30,7 +30,7 @@ def with_time_limit(env: gym.Env) -> gym.Env:
 
 
 def reset_seeds(seed: int, used: Collection[int | None] = ()) -> Iterator[int]:
-    """Seeds for resets that go on from those in `used` and repeat none. Unlike seed + i, no two streams overlap."""
+    """Reset seeds that continue after those in `used`, and repeat none. Unlike seed + i, no two streams overlap."""
     seen = set(used)
     generator = np.random.default_rng([seed, _STREAM])
     stream = (int(generator.integers(2**32)) for _ in itertools.count())

@@ -29,7 +29,7 @@ _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER":
 
 
 class _Host:
-    """The actor. Its second thread answers `beats` while the first is at work."""
+    """The Ray actor. Its second thread reports progress, through `beats`, while the first is at work."""
 
     def __init__(self, make: bytes) -> None:
         self._make, self._beats = make, 0

@@ -1,4 +1,4 @@
-"""The interface to an object that runs elsewhere, and the plainest case of it: here."""
+"""The interface to an object that runs elsewhere, and its simplest case, which runs in this process."""
 
 import pickle
 import traceback
@@ -36,7 +36,7 @@ class Handle(Protocol):
 
 class Pool(Protocol):
     loses_workers: bool
-    """Whether a lost process is an everyday event, and no sign of a fault."""
+    """Whether losing a process is normal, as on a cluster, and no sign of a fault."""
 
     def open(self, make: Maker, name: str, timeout: float | None) -> Handle:
         """The handle counts as hung after `timeout` seconds without progress."""

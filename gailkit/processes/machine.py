@@ -1,4 +1,4 @@
-"""What this machine has to give."""
+"""The cores and the memory that this process can use."""
 
 import math
 import os

@@ -1,1 +1,1 @@
-"""Stable-Baselines3 experts, trained on the spot or loaded. This is that library's one home."""
+"""Stable-Baselines3 experts, trained on the spot or loaded. No other package imports that library."""

@@ -23,7 +23,7 @@ from gailkit.experts.sb3.translation import Translation
 _TRIAL_EPISODES = 12
 _TRIALS_PER_BUDGET = 48
 _FEWEST_STEPS_BETWEEN_TRIALS = 1000
-# A policy that has only just solved its trials still fails from one start in ten or so.
+# A policy that has only just reached the threshold still fails in about one episode of ten.
 _SOLVED_TRIALS = 3
 _TRIALS_WITHOUT_GAIN = 6
 # As a share of the way from a random policy's return to the best so far.
@@ -110,7 +110,7 @@ class _KeepBest(BaseCallback):
         self._scores.append(score)
 
     def _is_good_enough(self) -> bool:
-        """Solved several times running with no further gain; or, with no threshold to go by, no longer gaining."""
+        """Whether it reached the threshold several times in a row with no gain or, without one, stopped improving."""
         scores, threshold = self._scores, self._yardstick.threshold
         best = max(scores)
         slack = _NEGLIGIBLE_GAIN * abs(best - self._yardstick.random_mean)
