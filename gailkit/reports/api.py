@@ -55,7 +55,7 @@ def report(
 
 
 def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
-    """Each once. A shell's `runs/*` may also bring files, such as an earlier report, which are passed over."""
+    """Each run, once. A shell's `runs/*` may also match files, such as an earlier report, which are skipped."""
     found: dict[Path, RunFolder] = {}
     given = [Path(each) for each in paths]
     for path in [each for each in given if not each.is_file()] or given:

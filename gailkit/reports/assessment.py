@@ -35,7 +35,7 @@ class Assessment:
     source: EnvSource | None = None
     best: Evaluation | None = None
     start: Evaluation | None = None
-    """Of the policy before any environment step."""
+    """The result of the policy before any environment step."""
     demo_returns: list[float | None] = field(default_factory=list)
     demo_lengths: list[int] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
@@ -84,7 +84,7 @@ class Assessment:
 
     @property
     def command(self) -> str:
-        """What repeats the run. Python must give again what only Python could give."""
+        """The command or call that repeats the run. An environment factory or demos in memory must be passed again."""
         config, record = self.folder.config_path, self.record
         given = ["demos"] if record.demos_hash and not self.settings.demos.files else []
         given += ["env=make_env"] if record.env_id is None else []

@@ -25,7 +25,7 @@ _EXPERT_LEVEL, _NEAR_EXPERT = 0.95, 0.75
 class Group:
     label: str
     settings: dict[str, Any]
-    """Only those that differ between the groups."""
+    """Only the settings that differ between the groups."""
     runs: list[Assessment]
     film: Film | None = None
 
@@ -51,7 +51,7 @@ class Group:
 
     @property
     def middle_run(self) -> Assessment:
-        """The one with the median return, since the best would flatter."""
+        """The run with the median return, because the best one would not be typical."""
         played = [run for run in self.runs if run.best is not None] or self.runs
         return sorted(played, key=lambda run: run.figures["return_mean"] or 0.0)[(len(played) - 1) // 2]
 

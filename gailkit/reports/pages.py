@@ -121,7 +121,7 @@ def _seeds_table(groups: list[Group]) -> Table:
 
 
 def _largest_gaps(group: Group) -> list[Any]:
-    """Some of each kind, where there are both."""
+    """The entries with the largest gaps, taken from both observations and actions where there are both."""
     observations, actions = ([entry for entry in group.entries if entry.is_action == kind] for kind in (False, True))
     return observations[:_OBSERVATIONS_SHOWN] + actions[:_ACTIONS_SHOWN]
 

@@ -34,12 +34,12 @@ _STYLE = {
     "axes.formatter.useoffset": False,
 }
 _HEALTH = {
-    "discriminator_accuracy": ("Discriminator accuracy", "Near 0.5 it is fooled. At 1 it gives no direction."),
+    "discriminator_accuracy": ("Discriminator accuracy", "0.5 is chance. Near 1, its reward guides the policy poorly."),
     "discriminator_loss": ("Discriminator loss", "1.39 is chance."),
-    "learned_reward": ("Learned reward per step", "The discriminator's, and no measure of the true return."),
+    "learned_reward": ("Learned reward per step", "From the discriminator. It does not measure the true return."),
     "kl": ("KL divergence of an update", "It shrinks over the second half."),
     "step_fraction": ("Share of TRPO's full step", "0 is a rejected step."),
-    "entropy": ("Policy entropy", "A sudden fall ends exploration."),
+    "entropy": ("Policy entropy", "After a sudden fall, the policy no longer explores."),
     "critic_loss": ("Critic loss", "Its squared error, in units of the returns' variance."),
 }
 Colored = list[tuple[Group, str]]
@@ -61,7 +61,7 @@ def learning_plots(groups: Colored) -> Iterator[Plot]:
         return normalized_score(value, run.record.expert_return, run.figures["random_return"]) if has_scores else value
 
     what = "Score" if has_scores else "Return"
-    caption = "Greedy episodes at each check; a line for each run." + " Dashed: the expert." * has_scores
+    caption = "Greedy episodes at each evaluation; a line for each run." + " Dashed: the expert." * has_scores
     if any(metrics.get("check_env_return") for run in runs for metrics in run.log):
         for axis, name in (("env_steps", "steps"), ("seconds", "wall time")):
             if image := _curves(groups, axis, "check_env_return", earned, 1.0 if has_scores else None):

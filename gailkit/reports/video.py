@@ -1,4 +1,4 @@
-"""A film of a policy at work. It is made in another process, because a renderer without a display can crash."""
+"""A video of a policy at work. It is made in another process, because a renderer without a display can crash."""
 
 import base64
 from contextlib import closing

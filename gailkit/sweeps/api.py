@@ -30,7 +30,7 @@ from gailkit.sweeps.runner import Outcome, Runner
 @dataclass(frozen=True)
 class Sweep:
     runs: list[Path]
-    """Those that are finished, in the file's order."""
+    """The folders of the finished runs, in the file's order."""
     failures: dict[Path, str]
     report: Path | None
     """None when no run is finished."""
@@ -54,7 +54,7 @@ def sweep(
     planned = read_plan(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     failures = {}
-    # Beside runs, a report that gailkit wrote is that of this sweep's last call.
+    # If the folder holds runs, a gailkit report in it comes from this sweep's last call, and may be replaced.
     has_runs = any(RunFolder(each).output.is_ours for each in folder.glob("*/"))
     OutputFile(folder / "report.html", REPORT, force or has_runs).check()
     if force:
@@ -109,7 +109,7 @@ def _inputs(planned: list[PlannedRun]) -> set[Path]:
 
 
 def _check_runs(planned: list[PlannedRun]) -> set[str]:
-    """Refuse what no run could get past, and return the modules that the cores and optimizers come from."""
+    """Refuse what would make every run fail, and return the modules that the cores and optimizers come from."""
     every = [with_changes(Settings(), run.changes) for run in planned]
     if any(not each.demos.files and recipe_of(each).imitates for each in every):
         raise GailkitError('The sweep names no demonstrations. Add [demos], and under it files = ["FILE.h5"].')

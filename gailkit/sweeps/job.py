@@ -21,7 +21,7 @@ from gailkit.training.request import Request
 @dataclass
 class News:
     files: dict[str, bytes] = field(default_factory=dict)
-    """Those that have changed, by their path in the run's folder, in an order that is safe to write them in."""
+    """The files that have changed, by their path in the run's folder, in an order that is safe to write them in."""
     is_over: bool = False
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -30,7 +30,7 @@ class News:
 def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str, bytes]:
     """The run's files that differ from `seen`, which is brought up to date.
 
-    The log comes before the checkpoints and `resume` before the others, as when a trainer writes them.
+    The log comes before the checkpoints and `resume` before the others, the order in which training writes them.
     """
     checkpoints = [folder.checkpoint_path(name) for name in CHECKPOINT_NAMES]
     earlier = [] if seen else [previous_path(path) for path in checkpoints]
@@ -74,7 +74,7 @@ class Job:
         threading.Thread(target=self._train, daemon=True).start()
 
     def next_news(self) -> News:
-        """It returns soon even with nothing to tell, so that the process can be closed in order."""
+        """It returns soon even when there is no news, so that the process can be closed cleanly."""
         try:
             return self._news.get(timeout=0.5)
         except queue.Empty:

@@ -1,7 +1,7 @@
 """From a sweep file to its runs.
 
 The file is a settings file with three more keys: `seeds`, a `[grid]` of lists, and `[[cases]]` of settings that go
-together. Every case meets every point of the grid and every seed.
+together. Every case is run at every point of the grid, with every seed.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ _PLAIN_VALUES = ("env.id", "run.algo", "policy.core", "run.optimizer")
 @dataclass(frozen=True)
 class PlannedRun:
     name: str
-    """Its folder's. It follows from the run's own values, so adding to a sweep renames nothing."""
+    """The name of its folder. It follows from the run's own values, so adding to a sweep renames nothing."""
     changes: dict[str, Any]
 
 
@@ -108,7 +108,7 @@ def _words(changes: dict[str, Any]) -> str:
 
 
 def _safe(text: str) -> str:
-    """Fit for a folder's name anywhere. Text that had to change gets a digest, so that no two become one."""
+    """The value as a folder's name on any system. Text that had to change gets a hash, so names stay distinct."""
     text = unicodedata.normalize("NFC", text)
     safe = _shortened(re.sub(r"(?:[^\w.+-]|_)+", "-", text).strip("-."), 60)
     return safe if safe == text and safe else f"{safe or 'x'}-{_digest(text)}"

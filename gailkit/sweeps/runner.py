@@ -1,4 +1,4 @@
-"""Seeing a sweep's runs through: skipping the finished, resuming the broken, and outliving the failed."""
+"""Running a sweep: it skips finished runs, resumes stopped ones, and goes on when one fails."""
 
 import queue
 import re
@@ -111,7 +111,7 @@ class Runner:
                 _check_same_run(folder, request)
                 return read_resumed_request(folder, run.changes, None, self.env)
         if not request.settings.is_given("rollout.workers"):
-            # The runs share the cores. One worker, and not none, so that an environment that hangs is noticed.
+            # The runs share the cores. Each gets one worker, because a hang is only noticed in a worker.
             return replace(request, settings=with_changes(request.settings, {"rollout.workers": 1}))
         return request
 
