@@ -36,7 +36,7 @@ def about(subject: object) -> Iterator[None]:
 
 
 def describe(error: BaseException) -> str:
-    """An error as a sentence. gailkit's own are sentences already."""
+    """An error as a sentence. gailkit's own errors are sentences already."""
     return str(error) if isinstance(error, GailkitError) else f"{type(error).__name__}: {error}."
 
 

@@ -1,4 +1,4 @@
-"""Writing files so that a failure never harms what was there. Whether a file may be replaced is for `ownership`."""
+"""Writing files so that a failure never harms what was there. `ownership` decides what may be replaced."""
 
 import glob
 import os
@@ -39,7 +39,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def parents_while_needed(path: Path) -> Iterator[None]:
-    """Make the path's folders. Those that are still empty afterwards go again."""
+    """Make the path's folders. Those that are still empty afterwards are removed again."""
     new_folders = [folder for folder in path.parents if not folder.exists()]
     try:
         with writing_to(path):

@@ -30,7 +30,7 @@ class FileKind:
 
 @dataclass(frozen=True)
 class FolderKind:
-    """A folder whose `anchor` file proves it to be gailkit's. Users may keep files of their own in it."""
+    """A folder that is recognised as gailkit's by one file, its `anchor`. Users may keep files of their own in it."""
 
     name: str
     anchor: str

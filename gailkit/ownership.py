@@ -117,7 +117,7 @@ class OutputFolder:
             files.check_parent(self.path / name)
 
     def clear(self) -> None:
-        """Delete gailkit's files but for the anchor, which proves the rest until the new one takes its place."""
+        """Delete gailkit's files except the anchor, which marks the folder as gailkit's until a new one replaces it."""
         _delete(path for path in self.own_files() if path != self.path / self.kind.anchor)
         for folder in _subfolders(self.path, self.kind):
             _remove_if_empty(folder)
@@ -134,7 +134,7 @@ class OutputFolder:
         return [path for name in names for path in (self.path / name.parent).glob(files.temporary_pattern(name.name))]
 
     def _is_empty(self) -> bool:
-        """Or as good as empty: a process that was killed before it wrote the anchor leaves a few files."""
+        """This also counts a folder with only the few files of a process that was killed before it wrote the anchor."""
         if not self.path.is_dir():
             return False
         subfolders = [each for each in _subfolders(self.path, self.kind) if each.is_dir()]
@@ -223,7 +223,7 @@ def _check_place(output: Path, inputs: Sequence[Path]) -> None:
 
 
 def _check_not_read_with(output: Path, source: Path) -> None:
-    """A folder of demonstrations is read as a whole, so a new file beside its like would count as one of them."""
+    """A folder of demonstrations is read as a whole, so a new file of the same kind would be read with it."""
     folder = Path(os.path.realpath(output.parent))
     is_inside = any(_is_same(each, source) for each in (folder, *folder.parents))
     if not is_inside or not folder.is_dir() or OutputFolder(source, RUN).is_ours:

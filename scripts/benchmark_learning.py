@@ -22,7 +22,7 @@ from gailkit.runs.folder import RunFolder
 
 
 def measure(run: Path) -> dict[str, Any]:
-    """A run's two checkpoints on fresh episodes, and its checks."""
+    """A run's two checkpoints on fresh episodes, and its evaluations during training."""
     folder = RunFolder(run)
     settings = folder.read_settings().run
     best = gailkit.evaluate(run, episodes=EPISODES, seed=settings.seed)
@@ -64,7 +64,7 @@ def _rounded(value: float | None) -> float | None:
 def main(demos: Path, out: Path, only: str, **options: Any) -> None:
     early_ending, done = out / f"{EARLY_ENDING}.h5", read_results()
     if not early_ending.exists():
-        with warnings.catch_warnings(action="ignore"):  # That the expert is poor is the point.
+        with warnings.catch_warnings(action="ignore"):  # This expert is poor on purpose, so its warning is hidden.
             gailkit.collect_demos("CartPole-v1", cart_runaway, out=early_ending)
     missing = {
         name: row.settings_of(variant, seed)

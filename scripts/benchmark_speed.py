@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Measure gailkit's speed and memory beside their yardsticks, and print the tables of docs/performance.md.
+"""Measure gailkit's speed and memory against baselines, and print the tables of docs/performance.md.
 
 Every measurement runs in a fresh process. Repeats take turns, so that a slow spell of the machine hits all alike.
 It needs the `mujoco` and `benchmarks` extras, and a quiet machine.
@@ -56,7 +56,7 @@ def _step_alone(env_id: str, steps: int, seed: int, together: Any, rates: Any) -
 
 
 def training(demos: list[Path], steps: int = 2 * STEPS_PER_CHECK, settings: Any = None, **arguments: Any) -> Figures:
-    """The whole loop after the cloning start. Checks take time, and their steps are not counted."""
+    """The whole loop after the cloning start. Evaluations count in the time, and not in the steps."""
     log, worker_bytes = [], [0]
 
     def observe(metrics: Figures) -> None:
@@ -79,7 +79,7 @@ def training(demos: list[Path], steps: int = 2 * STEPS_PER_CHECK, settings: Any 
 
 
 def beside_bare_stepping(demos: Path, core: str) -> Figures:
-    """A shared machine's speed drifts, so the yardstick is taken just before and just after each run."""
+    """A shared machine's speed drifts, so the baseline is measured just before and just after each run."""
     before, figures, after = bare_stepping(demos.stem), training([demos], policy=core), bare_stepping(demos.stem)
     bare = (before + after) / 2
     return figures | {"bare": bare, "share": figures["steps_per_second"] / bare}

@@ -106,7 +106,7 @@ class Child:
 
 
 def expect_same_run(run: Path, reference: Path) -> None:
-    """The very weights, and the same log but for its times."""
+    """Require identical weights, and the same log except for its times."""
     ours, theirs = RunFolder(run), RunFolder(reference)
     for name in ("best", "last"):
         pairs = zip(*(each.read_policy(name).state_dict().values() for each in (ours, theirs)), strict=True)

@@ -64,7 +64,7 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
         run.chmod(0o755)
         Child(resume, log).succeed()
         expect_same_run(run, reference)
-    return f"{', '.join(list(trials)[:count])}, a read-only folder: a clear message each, and then the very weights"
+    return f"{', '.join(list(trials)[:count])}, a read-only folder: a clear message each, and then identical weights"
 
 
 def recording(folder: Path, count: int, generator: np.random.Generator) -> str:

@@ -53,7 +53,7 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
         expect_same_run(run, reference)
         shutil.rmtree(run)
         runs += 1
-    return f"{kills} kills in {runs} runs of {len(seconds)} kinds: each resumed to the very weights and log"
+    return f"{kills} kills in {runs} runs of {len(seconds)} kinds: each resumed to identical weights and log"
 
 
 def sweeping(folder: Path, count: int, generator: np.random.Generator) -> str:
@@ -72,7 +72,7 @@ def sweeping(folder: Path, count: int, generator: np.random.Generator) -> str:
         Child(command("sweep", file, "--out", out), log).succeed()
         for reference in whole.glob("*/"):
             expect_same_run(out / reference.name, reference)
-    return f"{count} sweeps of 4 runs, killed about halfway: each ended with the very weights and logs"
+    return f"{count} sweeps of 4 runs, killed about halfway: each ended with identical weights and logs"
 
 
 class _Witness:
@@ -116,7 +116,7 @@ def recording(folder: Path, count: int, generator: np.random.Generator) -> str:
         if len(kept) < total:
             record(total - len(kept)).succeed()
         expect(_same_episodes(gailkit.load_demos(out).episodes, whole), "--append did not go on where it stopped")
-    return f"{kills} kills: every finished episode was kept, and --append completed the very same recording"
+    return f"{kills} kills: every finished episode was kept, and --append completed an identical recording"
 
 
 def write_table(path: Path, episodes: list[gailkit.Episode]) -> None:
