@@ -9,7 +9,7 @@ import numpy as np
 
 from gailkit.collectors import stepping
 from gailkit.demos.episode import Episode
-from gailkit.envs.actions import ActionLayout
+from gailkit.envs.actions import ActionLayout, random_action
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.envs.success import success_in
@@ -99,10 +99,11 @@ def random_episodes(env: gym.Env, seed: int, steps: int = 2000) -> list[Episode]
     episodes: list[Episode] = []
     while steps > 0:
         with stepping.calling("reset"):
-            seen, over = [copy.deepcopy(env.reset(seed=derived_seed(seed, "scaling", len(episodes)))[0])], False
+            observation, info = env.reset(seed=derived_seed(seed, "scaling", len(episodes)))
+        seen, over = [copy.deepcopy(observation)], False
         while not over and len(seen) <= min(steps, 500):
             with stepping.calling("step"):
-                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+                observation, _, terminated, truncated, info = env.step(random_action(env, info))
             seen.append(copy.deepcopy(observation))
             over = terminated or truncated
         episodes.append(Episode(len(seen) - 1, stack(seen), ending="truncated"))

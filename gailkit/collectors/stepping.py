@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from gailkit.envs.masks import MISSING_MASK, find_mask
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.errors import GailkitError
@@ -34,8 +35,8 @@ def calling(method: str) -> Iterator[None]:
 
 def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
     with calling("reset"):
-        raw = [observation for observation, _ in (env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True))]
-    return _encode(raw, layout, "reset")
+        raw, infos = zip(*(env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True)), strict=True)
+    return with_masks(_encode(raw, layout, "reset"), layout, envs, infos)
 
 
 def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout) -> Step:
@@ -48,7 +49,24 @@ def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
         numbers = np.array(rewards, dtype=float).reshape(len(envs))
     except Exception as error:
         raise _failure("step", error) from error
-    return Step(_encode(raw, layout, "step"), numbers, terminated, truncated, infos)
+    seen = with_masks(_encode(raw, layout, "step"), layout, envs, infos, terminated, truncated)
+    return Step(seen, numbers, terminated, truncated, infos)
+
+
+def with_masks(
+    seen: Observations[np.ndarray], layout: ObservationLayout, envs: Sequence[gym.Env], infos: Sequence[Any], *ends: Any
+) -> Observations[np.ndarray]:
+    """Fill in the action masks, if the policy uses them. `ends` are a step's terminated and truncated flags."""
+    if layout.masks is None:
+        return seen
+    going = np.flatnonzero(~np.any(ends, axis=0)).tolist() if ends else list(range(len(envs)))
+    with calling("action_masks"):
+        found = [find_mask(envs[row], infos[row]) for row in going]
+    if any(mask is None for mask in found):
+        raise GailkitError(MISSING_MASK)
+    if found:
+        seen.allowed[going] = layout.masks.encode(np.array([layout.masks.flags(mask) for mask in found]))
+    return seen
 
 
 def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Observations[np.ndarray]:

@@ -9,7 +9,7 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout
-from gailkit.errors import warn
+from gailkit.errors import about, warn
 from gailkit.maths.seeds import stream
 
 
@@ -55,6 +55,12 @@ def encode_episodes(
     parts = []
     for index, (episode, terminated) in enumerate(zip(episodes, endings.terminated, strict=True)):
         encoded, steps = observations.encode(episode.observations), np.arange(episode.steps)
+        if observations.masks and episode.action_masks is not None and episode.actions is not None:
+            with about(f"The demos' episode_{index}"):
+                masks = observations.masks.rows(episode.action_masks, episode.steps)
+            # An action that the demonstrator took in spite of the mask would have an infinite cloning loss.
+            taken = actions.features(actions.from_env(episode.actions)).astype(bool)
+            encoded.allowed[steps] = observations.masks.encode(masks | taken)
         offset = stream(seed, "subsample", index).integers(min(every, episode.steps))
         following, last = np.minimum(steps + 1, len(encoded) - 1), steps == episode.steps - 1
         unknown = np.empty((episode.steps, 0), np.float32)

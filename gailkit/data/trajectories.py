@@ -71,7 +71,7 @@ class Trajectories:
         named = dict(self.extras)
         for name, value in vars(self).items():
             if isinstance(value, Observations):
-                named |= {f"{name}.vector": value.vector, f"{name}.pixels": value.pixels}
+                named |= {f"{name}.{part}": getattr(value, part) for part in Observations.__slots__}
             elif isinstance(value, np.ndarray):
                 named[name] = value
         return named

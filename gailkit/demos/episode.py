@@ -26,6 +26,8 @@ class Episode:
     """The seed of the reset that began the episode."""
     success: bool | None = None
     """Whether the episode achieved its task, where the recording says."""
+    action_masks: np.ndarray | None = None
+    """[T, M] bool: the actions that the environment allowed at each step, where it gave masks."""
 
     @property
     def has_final_observation(self) -> bool:
@@ -70,3 +72,9 @@ class Demos:
 def flat_rewards(rewards: np.ndarray | None) -> np.ndarray | None:
     """Many tools store rewards as a column, [T, 1]. Any other shape is left for validation to judge."""
     return rewards[:, 0] if rewards is not None and rewards.shape[1:] == (1,) else rewards
+
+
+def are_action_masks(masks: object, steps: int) -> bool:
+    """Whether this is an array of flags with a row for each step."""
+    is_table = isinstance(masks, np.ndarray) and masks.ndim == 2 and masks.dtype.kind in "biuf"
+    return is_table and len(flags := np.asarray(masks)) == steps and bool(((flags == 0) | (flags == 1)).all())

@@ -110,8 +110,9 @@ def _complete_episodes(path: Path, header: Demos) -> Iterator[Episode]:
         unrewarded += episode.rewards is None
         if not episode.has_final_observation:
             shortened += 1
-            actions, rewards = (None if each is None else each[:-1] for each in (episode.actions, episode.rewards))
-            episode = replace(episode, steps=episode.steps - 1, actions=actions, rewards=rewards, ending="truncated")
+            columns = {name: getattr(episode, name) for name in ("actions", "rewards", "action_masks")}
+            shorter = {name: values[:-1] for name, values in columns.items() if values is not None}
+            episode = replace(episode, steps=episode.steps - 1, ending="truncated", **shorter)
         if episode.steps:
             yield episode
     if shortened:

@@ -4,6 +4,7 @@ import json
 import operator
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos import hdf5
-from gailkit.demos.episode import Demos, Ending, Episode, flat_rewards
+from gailkit.demos.episode import Demos, Ending, Episode, are_action_masks, flat_rewards
 from gailkit.envs.nested import Nested, leaves
 from gailkit.envs.spaces import check_supported, space_from_json, space_to_json
 from gailkit.errors import GailkitError, about, warn
@@ -24,6 +25,7 @@ VERSION_ATTRIBUTE = DEMOS_ATTRIBUTE
 _EPISODE_NAME = re.compile(r"episode_[0-9]{1,18}")
 _FLAGS: dict[str, Ending] = {"terminations": "terminated", "truncations": "truncated"}
 _FIELDS = ("observations", "actions", "rewards", *_FLAGS)
+_MASKS = "action_masks"
 # A compressed dataset carries an index of about 2 kB, which smaller arrays do not earn back.
 _COMPRESS_FROM_BYTES = 3000
 
@@ -65,7 +67,7 @@ def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
     if episode.success is not None:
         group.attrs["success"] = bool(episode.success)
     arrays = {"/".join(path): values for path, values in leaves(episode.observations, ("observations",))}
-    for name, values in (("actions", episode.actions), ("rewards", episode.rewards)):
+    for name, values in (("actions", episode.actions), ("rewards", episode.rewards), (_MASKS, episode.action_masks)):
         if values is not None:
             arrays[name] = values
     if episode.ending != "unknown":
@@ -163,6 +165,10 @@ def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
             raise GailkitError(f"{where} is not a group. Store observations and actions inside a group of that name.")
         found = {field: hdf5.find_arrays(group, field, f"{where}/{field}") for field in _FIELDS}
         stored = {field: arrays for field, arrays in found.items() if arrays is not None}
+        # A file may use this name for something of its own, and must still open.
+        with suppress(GailkitError):
+            if isinstance(masks := hdf5.find_arrays(group, _MASKS, where), h5py.Dataset):
+                stored[_MASKS] = masks
         declared += hdf5.declared_bytes(stored)
         hdf5.check_size(declared, path)
         yield where, _read_episode(group, stored, where)
@@ -198,6 +204,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
         if isinstance(dataset, dict):
             raise GailkitError(f"{where}/{field} is a group. Store one array, with a row per step.")
         columns[field] = hdf5.read_array(dataset)
+    masks = columns.pop(_MASKS, None)
     steps = _count_steps(group, observations, columns, where)
     rewards = columns.get("rewards")
     return Episode(
@@ -208,6 +215,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
         ending=_read_ending(columns, steps, where),
         seed=hdf5.count_attribute(group, "seed", where),
         success=hdf5.flag_attribute(group, "success"),
+        action_masks=masks.astype(bool) if masks is not None and are_action_masks(masks, steps) else None,
     )
 
 

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 from gymnasium import spaces
 
-from gailkit.demos.episode import Demos, Ending, Episode
+from gailkit.demos.episode import Demos, Ending, Episode, are_action_masks
 from gailkit.envs.nested import KeyPath, Nested, leaves, map_leaves
 from gailkit.envs.spaces import describe, leaf_spaces
 from gailkit.errors import GailkitError, warn
@@ -184,6 +184,8 @@ def _check_rows(episode: Episode, where: str) -> None:
         )
     if episode.actions is not None and len(episode.actions) != steps:
         raise GailkitError(f"{where}/actions has {len(episode.actions)} rows for {steps} steps. Store one per step.")
+    if episode.action_masks is not None and not are_action_masks(episode.action_masks, steps):
+        raise GailkitError(f"{where}/action_masks is no array of flags with {steps} rows. Store a mask per step.")
     if episode.rewards is not None and episode.rewards.shape != (steps,):
         raise GailkitError(
             f"{where}/rewards has shape {episode.rewards.shape}, for an episode of {steps} steps. "

@@ -3,12 +3,16 @@
 A raw action is [..., A]: unclipped float32 values for a Box, or int64 indices from 0 for any discrete space.
 """
 
+from contextlib import suppress
 from typing import Any, TypeAlias
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gailkit.envs.masks import FORBIDDEN_LOGIT, MaskLayout, find_mask
 from gailkit.envs.observations import category_ranges, one_hot
+from gailkit.errors import GailkitError
 
 
 class ContinuousActions:
@@ -79,3 +83,27 @@ ActionLayout: TypeAlias = ContinuousActions | CategoricalActions
 
 def action_layout(space: spaces.Space) -> ActionLayout:
     return ContinuousActions(space) if isinstance(space, spaces.Box) else CategoricalActions(space)
+
+
+def mask_layout(space: spaces.Space) -> MaskLayout | None:
+    """None for continuous actions, which have no masks."""
+    return None if isinstance(space, spaces.Box) else MaskLayout(category_ranges(space)[1])
+
+
+def usable_mask(env: gym.Env, info: Any) -> np.ndarray | None:
+    """The flags of the environment's mask. None also where it does not fit the actions, of which training warns."""
+    if (mask := find_mask(env, info)) is not None and (layout := mask_layout(env.action_space)):
+        with suppress(GailkitError):
+            return layout.flags(mask)
+    return None
+
+
+def random_action(env: gym.Env, info: Any) -> Any:
+    """A draw from the action space's own generator. It keeps to the environment's mask, if there is one."""
+    space = env.action_space
+    if (flags := usable_mask(env, info)) is None:
+        return space.sample()
+    actions = CategoricalActions(space)
+    logits = np.where(MaskLayout(actions.counts).encode(flags[None]), 0, FORBIDDEN_LOGIT)
+    action = actions.to_env(actions.choose(logits, actions.noise(space.np_random, 1)))[0]
+    return int(action) if isinstance(space, spaces.Discrete) else action

@@ -1,4 +1,4 @@
-"""Turning raw observations of any supported space into the two arrays that networks read."""
+"""Turning raw observations of any supported space into the arrays that networks read."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from gymnasium import spaces
 
+from gailkit.envs.masks import MaskLayout
 from gailkit.envs.nested import KeyPath, leaf_at
 from gailkit.envs.spaces import leaf_spaces
 from gailkit.errors import GailkitError, suggest
@@ -20,29 +21,35 @@ _SMALLEST_IMAGE_SIDE = 12
 
 @dataclass(frozen=True, slots=True)
 class Observations(Generic[Array]):
-    """Encoded observations, as NumPy arrays or tensors. Indexing applies to the leading axes of both."""
+    """Encoded observations, as NumPy arrays or tensors. Indexing applies to the leading axes of all three."""
 
     vector: Array
     """[..., D] float32: Box values, and discrete values one-hot."""
     pixels: Array
     """[..., P] uint8: every image, flattened. P is 0 without images."""
+    allowed: Array = None  # type: ignore[assignment]
+    """[..., M] bool: the action mask, with a flag for each of the policy's logits. M is 0 without masks."""
+
+    def __post_init__(self) -> None:
+        if self.allowed is None:
+            object.__setattr__(self, "allowed", self.vector[..., :0] != 0)
 
     def __getitem__(self, index: Any) -> "Observations[Array]":
-        return Observations(self.vector[index], self.pixels[index])
+        return Observations(self.vector[index], self.pixels[index], self.allowed[index])
 
     def __setitem__(self, index: Any, other: "Observations[Array]") -> None:
-        self.vector[index], self.pixels[index] = other.vector, other.pixels
+        self.vector[index], self.pixels[index], self.allowed[index] = other.vector, other.pixels, other.allowed
 
     def __len__(self) -> int:
         return len(self.vector)
 
     def map(self, function: Callable[[Array], Other]) -> "Observations[Other]":
-        return Observations(function(self.vector), function(self.pixels))
+        return Observations(function(self.vector), function(self.pixels), function(self.allowed))
 
     @staticmethod
     def join(function: Callable[[list[Any]], Any], parts: Sequence["Observations"]) -> "Observations":
         """Combine several with a function such as `np.stack` or `torch.cat`."""
-        return Observations(function([part.vector for part in parts]), function([part.pixels for part in parts]))
+        return Observations(*(function([getattr(part, name) for part in parts]) for name in Observations.__slots__))
 
 
 def is_image(space: spaces.Space) -> bool:
@@ -120,10 +127,17 @@ class ObservationLayout:
 
     `keep` is `--keep-obs`: indices and ranges (`0:5`, `0,2`) for an array, keys for a Dict, members for a Tuple.
     Without `frames_as_channels`, stacked frames are flattened into the vector, as some saved policies expect.
+    With `masks`, each observation carries its action mask.
     """
 
-    def __init__(self, space: spaces.Space, keep: str | None = None, frames_as_channels: bool = True) -> None:
-        self.space, self.keep = space, keep
+    def __init__(
+        self,
+        space: spaces.Space,
+        keep: str | None = None,
+        frames_as_channels: bool = True,
+        masks: MaskLayout | None = None,
+    ) -> None:
+        self.space, self.keep, self.masks = space, keep, masks
         leaves = dict(leaf_spaces(space))
         images = {
             path for path, leaf in leaves.items() if is_image(leaf) and (frames_as_channels or not is_frame_stack(leaf))
@@ -151,12 +165,13 @@ class ObservationLayout:
         return np.concatenate([*flags, np.zeros(0, bool)])
 
     def encode(self, raw: Any) -> Observations[np.ndarray]:
-        """Raw observations with one leading axis -> new arrays [N, D] and [N, P]."""
+        """Raw observations with one leading axis -> new arrays [N, D] and [N, P], with every action allowed."""
         vectors = [part.encode(np.asarray(leaf_at(raw, part.path))) for part in self.parts]
         images = [np.array(leaf_at(raw, path), np.uint8) for path in self.images]
         rows = len((vectors or images)[0])
         pixels = [image.reshape(rows, -1) for image in images]
-        return Observations(_side_by_side(vectors, rows, np.float32), _side_by_side(pixels, rows, np.uint8))
+        allowed = self.masks.unrestricted(rows) if self.masks else np.empty((rows, 0), bool)
+        return Observations(_side_by_side(vectors, rows, np.float32), _side_by_side(pixels, rows, np.uint8), allowed)
 
 
 def _side_by_side(arrays: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:

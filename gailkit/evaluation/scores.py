@@ -13,6 +13,7 @@ import numpy as np
 
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.stepping import calling
+from gailkit.envs.actions import random_action
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
 from gailkit.envs.success import success_rate
 from gailkit.errors import GailkitError, warn
@@ -129,9 +130,9 @@ def random_policy_return(env: gym.Env, max_steps: int) -> float:
     env.action_space.seed(0)
     total, steps, episodes = 0.0, 0, 0
     while episodes < _RANDOM_EPISODES.start or (steps < _RANDOM_STEPS and episodes < _RANDOM_EPISODES.stop):
-        env.reset(seed=derived_seed(0, "random policy", episodes))
+        _, info = env.reset(seed=derived_seed(0, "random policy", episodes))
         for _ in range(max_steps):
-            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+            _, reward, terminated, truncated, info = env.step(random_action(env, info))
             total, steps = total + float(np.sum(np.asarray(reward, dtype=float))), steps + 1
             if terminated or truncated:
                 break

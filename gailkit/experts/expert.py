@@ -1,5 +1,6 @@
 """What the recorder asks of an expert, and the two shapes that experts come in."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -47,6 +48,9 @@ class PredictingExpert:
     ) -> None:
         self._model, self.description, self._stochastic, self._seed = model, description, stochastic, seed
         self._state, self._is_first = None, True
+        self.action_mask: np.ndarray | None = None
+        """The recorder sets it before each step. It is passed on where `predict` takes `action_masks`."""
+        self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
 
     def begin_episode(self, seed: int) -> None:
         self._state, self._is_first = None, True
@@ -54,8 +58,13 @@ class PredictingExpert:
             self._seed(seed)
 
     def act(self, observation: Any) -> Any:
+        masks = {"action_masks": self.action_mask} if self._takes_masks else {}
         action, self._state = self._model.predict(
-            observation, state=self._state, episode_start=np.array([self._is_first]), deterministic=not self._stochastic
+            observation,
+            state=self._state,
+            episode_start=np.array([self._is_first]),
+            deterministic=not self._stochastic,
+            **masks,
         )
         self._is_first = False
         return action

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 
+from gailkit.envs.actions import random_action
 from gailkit.envs.source import time_limit
 from gailkit.experts.recorder import reset_seeds, with_time_limit
 
@@ -46,10 +47,10 @@ class Yardstick:
 
 
 def _random_return(env: gym.Env, seed: int) -> float:
-    env.reset(seed=seed)
+    _, info = env.reset(seed=seed)
     total, terminated, truncated = 0.0, False, False
     while not (terminated or truncated):
-        _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+        _, reward, terminated, truncated, info = env.step(random_action(env, info))
         total += np.asarray(reward, dtype=float).item()
     return total
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ from gymnasium import spaces
 
 from gailkit.demos.episode import Ending, Episode
 from gailkit.demos.validation import Validator
+from gailkit.envs.actions import usable_mask
 from gailkit.envs.nested import stack
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
 from gailkit.envs.spaces import describe
@@ -87,21 +89,26 @@ def _note(kept: list[float], dropped: list[float]) -> str:
 
 def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
     """One whole episode. Values are copied at once, because environments and experts may reuse their arrays."""
-    observation, _ = env.reset(seed=seed)
+    observation, info = env.reset(seed=seed)
     expert.begin_episode(seed)
     observations, actions = [copy.deepcopy(observation)], []
     rewards: list[float] = []
+    masks: list[Any] = []
     terminated = truncated = False
     while not (terminated or truncated):
+        masks.append(usable_mask(env, info))
+        if hasattr(expert, "action_mask"):
+            expert.action_mask = masks[-1]
         action = _ask(expert, copy.deepcopy(observation), env.action_space, len(rewards))
         actions.append(np.array(action))
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
         rewards.append(np.asarray(reward, dtype=float).item())
     ending: Ending = "terminated" if terminated else "truncated"
-    return Episode(
+    episode = Episode(
         len(actions), stack(observations), np.stack(actions), np.array(rewards), ending, seed, success_in(info)
     )
+    return episode if any(mask is None for mask in masks) else replace(episode, action_masks=np.stack(masks))
 
 
 def _ask(expert: Expert, observation: Any, space: spaces.Space, step: int) -> Any:

@@ -74,7 +74,8 @@ class Cloning:
         (columns, sequences, noise), tensor, windows = draw, self.policy.tensor, self.windows
         first, state = sequences.first, sequences.states[0]
         features, motion_states = self.policy.encode(sequences.observations, first, state)
-        distribution, core_states = self.policy.from_features(features + noise, first, state)
+        allowed = sequences.observations.allowed
+        distribution, core_states = self.policy.from_features(features + noise, first, state, allowed)
         if torch.is_grad_enabled():  # The trial weights of a line search must not change the stored states.
             ends = torch.cat([core_states[-1], motion_states[-1]], dim=-1)
             self.states[tensor((columns + 1) % len(self.states))] = ends.detach()

@@ -20,14 +20,18 @@ def input_type(space: spaces.Space, is_image: bool) -> type:
 
 
 class DeployedPolicy(nn.Module):
-    """(each leaf of the observation [B, ...], and the state [B, S] if S > 0) -> (the action, and the next state)."""
+    """(each leaf of the observation [B, ...], the action mask [B, M], the state [B, S]) -> (action, next state).
+
+    Only a policy that was trained with masks takes one, and only a recurrent policy has a state.
+    """
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
         self.leaves: dict[KeyPath, spaces.Space] = dict(leaf_spaces(policy.observations.space))
         state = ["state"] if policy.state_size else []
-        self.input_names = [leaf_name(path) for path in self.leaves] + state
+        mask = ["action_mask"] if policy.observations.masks else []
+        self.input_names = [leaf_name(path) for path in self.leaves] + mask + state
         self.output_names = ["action", *(f"next_{name}" for name in state)]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -37,6 +41,10 @@ class DeployedPolicy(nn.Module):
         images = [raw[path].reshape(rows, -1) for path in policy.observations.images]
         nothing = torch.zeros(rows, 0)
         seen = Observations(torch.cat(vectors, 1) if vectors else nothing, torch.cat(images, 1) if images else nothing)
+        if masks := policy.observations.masks:
+            # A padded logit copies its neighbour's flag, which does no harm, because the head forbids it anyway.
+            columns = torch.tensor((np.cumsum(masks.exists) - 1).tolist())
+            seen = Observations(seen.vector, seen.pixels, inputs[len(self.leaves)].index_select(1, columns))
         state = inputs[-1] if policy.state_size else nothing
         with twice_differentiable():  # This makes a core use plain operations, which ONNX has.
             distribution, states = policy(seen[None], torch.zeros(1, rows, dtype=torch.bool), state)

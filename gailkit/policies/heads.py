@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from gailkit.envs.actions import ActionLayout, CategoricalActions, ContinuousActions
+from gailkit.envs.masks import FORBIDDEN_LOGIT
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.distributions import Categorical, Distribution, Gaussian
 
-_IMPOSSIBLE_LOGIT = -1e9
 _LOOSE_BOUNDS = 50
 _NOISE_SHARE = 0.5
 _LEAST_NOISE = 0.05
@@ -30,8 +30,12 @@ class Head(nn.Module):
         nn.init.orthogonal_(self.linear.weight, gain=0.01)
         nn.init.zeros_(self.linear.bias)
 
-    def forward(self, features: Tensor) -> Distribution:
-        return self.distribution(self.offset + self.scaled(self.linear(features), self.constants))
+    def forward(self, features: Tensor, allowed: Tensor | None = None) -> Distribution:
+        """An action that is not `allowed` gets probability 0, so it has no part in any loss or Fisher product."""
+        outputs = self.offset + self.scaled(self.linear(features), self.constants)
+        if allowed is not None and allowed.shape[-1]:
+            outputs = torch.where(allowed, outputs, FORBIDDEN_LOGIT)
+        return self.distribution(outputs)
 
     def scaled(self, linear: Tensor, constants: Tensor) -> Tensor:
         return self.gain * torch.cat([linear, constants.expand(*linear.shape[:-1], -1)], dim=-1)
@@ -87,7 +91,7 @@ class CategoricalHead(Head):
         super().__init__(feature_size, actions.size * actions.widest, torch.zeros(0))
         self.choices = actions.size
         padding = np.arange(actions.widest) >= actions.counts[:, None]
-        self.offset[torch.from_numpy(padding.ravel())] = _IMPOSSIBLE_LOGIT
+        self.offset[torch.from_numpy(padding.ravel())] = FORBIDDEN_LOGIT
 
     def distribution(self, outputs: Tensor) -> Categorical:
         return Categorical(outputs, self.choices)

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from gailkit.envs.actions import action_layout
+from gailkit.envs.actions import action_layout, mask_layout
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.policies.actor import Actor
 from gailkit.policies.cores import CORES, GRU, LSTM, NoMemory
@@ -41,7 +41,8 @@ class Policy(nn.Module):
         """`core_settings` are those that a core of the user's own declares."""
         super().__init__()
         self.settings, self.core_settings = settings, dict(core_settings or {})
-        self.observations = ObservationLayout(observation_space, settings.keep_obs, settings.frames_as_channels)
+        masks = mask_layout(action_space) if settings.action_masks else None
+        self.observations = ObservationLayout(observation_space, settings.keep_obs, settings.frames_as_channels, masks)
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)
@@ -58,7 +59,7 @@ class Policy(nn.Module):
         `first` marks the steps that begin an episode. An MLP has S = 0, and acting is T = 1.
         """
         features, motion_states = self.encode(observations, first, state)
-        distribution, core_states = self.from_features(features, first, state)
+        distribution, core_states = self.from_features(features, first, state, observations.allowed)
         return distribution, _joined(core_states, motion_states)
 
     def encode(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,12 +67,14 @@ class Policy(nn.Module):
         changes, motion_states = self.motion(observations.vector, first, state[:, self.core.state_size :])
         return _joined(self.encoder(observations), changes), motion_states
 
-    def from_features(self, features: Tensor, first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
+    def from_features(
+        self, features: Tensor, first: Tensor, state: Tensor, allowed: Tensor
+    ) -> tuple[Distribution, Tensor]:
         """The second half of `forward`: the distribution, and the core's part of the states."""
         inputs = tanh(self.input_layer(features))
         core_states = self.core(inputs, first, state[:, : self.core.state_size])
         hidden = tanh(self.hidden_layer(self.beside_memory(inputs, core_states)))
-        return self.head(hidden), core_states
+        return self.head(hidden, allowed), core_states
 
     def memory_features(self, observations: Observations[Tensor], states: Tensor) -> Tensor:
         """What the recurrent states before some steps [..., S] add to their observations: [..., memory_size]."""

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from gailkit.envs.nested import leaf_at, stack
+from gailkit.envs.observations import category_ranges, one_hot
 from gailkit.envs.spaces import space_to_json
 from gailkit.errors import GailkitError, missing_extra
 from gailkit.marks import ONNX_POLICY
@@ -52,7 +53,7 @@ def export_policy(
 
 def _convert(deployed: DeployedPolicy) -> bytes:
     policy = deployed.policy
-    example = tuple(map(torch.from_numpy, _inputs(deployed, _observations(policy, 3, 0), None)))
+    example = tuple(map(torch.from_numpy, _inputs(deployed, _observations(policy, 3, 0), _masks(policy, 3, 0), None)))
     batch = torch.export.Dim("batch")
     try:
         with _quietly():
@@ -87,10 +88,10 @@ def _try_out(content: bytes, deployed: DeployedPolicy) -> None:
     session, predictor = onnxruntime.InferenceSession(content), Predictor(deployed.policy)
     state = None
     for step in range(_TRIAL_STEPS):
-        observations = _observations(deployed.policy, 2, step)
-        feed = dict(zip(deployed.input_names, _inputs(deployed, observations, state), strict=True))
+        observations, masks = _observations(deployed.policy, 2, step), _masks(deployed.policy, 2, step)
+        feed = dict(zip(deployed.input_names, _inputs(deployed, observations, masks, state), strict=True))
         found = session.run(None, {each.name: feed[each.name] for each in session.get_inputs()})
-        action, state = predictor.predict(observations, state, deterministic=True)
+        action, state = predictor.predict(observations, state, deterministic=True, action_masks=masks)
         pairs = zip(found, (action, *(state or ())), strict=True)
         if not all(np.allclose(theirs, ours, rtol=1e-3, atol=1e-3) for theirs, ours in pairs):
             raise GailkitError(
@@ -105,11 +106,23 @@ def _observations(policy: Policy, count: int, seed: int) -> Any:
     return stack([space.sample() for _ in range(count)])
 
 
-def _inputs(deployed: DeployedPolicy, observations: Any, state: tuple[np.ndarray, ...] | None) -> list[np.ndarray]:
+def _masks(policy: Policy, count: int, seed: int) -> np.ndarray | None:
+    """Masks that allow two random values of each choice, or one if the two are the same."""
+    if policy.observations.masks is None:
+        return None
+    counts = category_ranges(policy.actions.space)[1]
+    drawn = np.random.default_rng(seed).integers(counts, size=(2, count, len(counts)))
+    return one_hot(drawn, counts).sum(axis=0) > 0
+
+
+def _inputs(
+    deployed: DeployedPolicy, observations: Any, masks: np.ndarray | None, state: tuple[np.ndarray, ...] | None
+) -> list[np.ndarray]:
     images = deployed.policy.observations.image_paths
     arrays = [
         leaf_at(observations, path).astype(input_type(space, path in images)) for path, space in deployed.leaves.items()
     ]
+    arrays += [] if masks is None else [masks]
     size = deployed.policy.state_size
     return [*arrays, *(state or [np.zeros((len(arrays[0]), size), np.float32)])] if size else arrays
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gailkit.envs.actions import ActionLayout, CategoricalActions
 
-ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False}
+ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False, "policy.action_masks": False}
 """Settings that the first release lacked, at the values that give its behaviour. Its runs get them from here."""
 
 
@@ -44,12 +44,15 @@ def _replay(old: dict[str, Any], envs: int, actions: ActionLayout) -> dict[str, 
         array.reshape(len(array) // envs, envs, array.shape[1]) for array in old["filled"]
     )
     unmarked = torch.zeros(vector.shape[:2], dtype=torch.bool)
+    no_masks = unmarked[..., None][..., :0]
     filled = {
         "observations.vector": vector,
         "observations.pixels": pixels,
+        "observations.allowed": no_masks,
         "raw_actions": _raw_actions(features, actions),
         "next_observations.vector": next_vector,
         "next_observations.pixels": next_pixels,
+        "next_observations.allowed": no_masks,
         "first": unmarked,
         "terminated": unmarked,
         "truncated": unmarked,

@@ -87,6 +87,9 @@ class PolicySettings(Section):
     """The parts of the observation that the networks see. Default: all."""
     frames_as_channels: bool = True
     """Give stacked frames, such as (4, 96, 96, 3), to a CNN as one image. False flattens them into a vector."""
+    action_masks: Annotated[bool, BY_TASK] = False
+    """Choose only among the actions that the environment's mask allows. Default: true where it gives masks, by an
+    `action_masks()` method or in `info["action_mask"]`."""
     width: Count = 64
     """Units in each of the two feed-forward layers."""
     memory: Count = 32

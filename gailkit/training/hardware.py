@@ -6,6 +6,7 @@ import gymnasium as gym
 import torch
 
 from gailkit.collectors.stepping import calling
+from gailkit.envs.actions import random_action
 from gailkit.errors import GailkitError
 from gailkit.policies.policy import Policy
 from gailkit.processes.machine import usable_cores
@@ -56,13 +57,13 @@ def suitable_workers(step_seconds: float, envs: int) -> int:
 def seconds_per_step(env: gym.Env) -> float:
     """The shortest of a few steps' times, because other programs disturb the shortest one least."""
     with calling("reset"):
-        env.reset(seed=0)
+        _, info = env.reset(seed=0)
     env.action_space.seed(0)
     times: list[float] = []
     while len(times) < 10 and sum(times) < 0.05:
-        action, start = env.action_space.sample(), time.perf_counter()
+        action, start = random_action(env, info), time.perf_counter()
         with calling("step"):
-            _, _, terminated, truncated, _ = env.step(action)
+            _, _, terminated, truncated, info = env.step(action)
         times.append(time.perf_counter() - start)
         if terminated or truncated:
             break

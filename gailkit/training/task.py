@@ -11,6 +11,7 @@ import numpy as np
 
 from gailkit.algorithms import recipe_of
 from gailkit.collectors.episodes import random_episodes
+from gailkit.collectors.stepping import calling
 from gailkit.data.demonstrations import (
     Demonstrations,
     encode_episodes,
@@ -20,6 +21,8 @@ from gailkit.data.demonstrations import (
 )
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
+from gailkit.envs.actions import mask_layout
+from gailkit.envs.masks import find_mask
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import recorded_success_rate
 from gailkit.errors import GailkitError, warn
@@ -31,7 +34,7 @@ from gailkit.runs.checkpoints import check_policy_fits
 from gailkit.runs.folder import RunRecord
 from gailkit.settings.declared import with_declared
 from gailkit.settings.schema import Settings
-from gailkit.settings.toml import with_changes
+from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
 from gailkit.training.presets import with_presets
@@ -75,6 +78,7 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
     with source.make() as env:
         episodes = _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
+        settings = _settle_masks(settings, env)
         policy = _new_policy(request, settings, env)
         demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
         if request.start is None:
@@ -97,6 +101,23 @@ def _settle_actions(request: Request) -> Settings:
         warn(f"{request.demos_name} has no actions, so training matches states alone, as with --state-only.")
         return with_changes(settings, {"demos.state_only": True})
     return settings
+
+
+def _settle_masks(settings: Settings, env: gym.Env) -> Settings:
+    """Masks are used where the first reset gives one."""
+    masks, is_given = mask_layout(env.action_space), settings.is_given("policy.action_masks")
+    if masks is None and settings.policy.action_masks:
+        raise GailkitError("Continuous actions have no masks. Leave out policy.action_masks.")
+    found = None
+    if masks is not None and not is_given:
+        with calling("reset"):
+            found = find_mask(env, env.reset(seed=0)[1])
+        try:
+            found = None if found is None else masks.flags(found)
+        except GailkitError as error:
+            found = None
+            warn(f"{error} Until then, training ignores the masks.")
+    return with_defaults(settings, {"policy.action_masks": found is not None})
 
 
 def _episodes(request: Request, settings: Settings, env: gym.Env) -> list[Episode]:

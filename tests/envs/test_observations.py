@@ -114,6 +114,6 @@ def test_an_image_is_bytes_with_two_long_axes(shape, dtype, expected):
 
 def test_indexing_and_joining_treat_vector_and_pixels_alike():
     rows = Observations(np.array([[1], [2]]), np.array([[10], [20]]))
-    rows[0] = rows[1].map(np.negative)
+    rows[0] = rows[1].map(lambda part: -1 * part)
     joined = Observations.join(np.concatenate, [rows, rows[:1]])
     assert (len(joined), joined.vector.tolist(), joined.pixels.tolist()) == (3, [[-2], [2], [-2]], [[-20], [20], [-20]])

@@ -6,6 +6,7 @@ imports torch, which saves seconds and hundreds of megabytes for each worker.
 
 import numpy as np
 
+from gailkit.envs.masks import FORBIDDEN_LOGIT
 from gailkit.envs.observations import Observations
 from gailkit.policies.actor import INPUT_CLIP
 
@@ -63,7 +64,10 @@ class ArrayActor:
             state[:, : self.core_size] = memory[:, 0]
             if previous.size:
                 state[:, self.core_size : -1] = vector
-        return self.head(np.tanh(self.hidden_layer(features)))[:, 0], state
+        outputs = self.head(np.tanh(self.hidden_layer(features)))[:, 0]
+        if observations.allowed.size:
+            outputs[~observations.allowed] = FORBIDDEN_LOGIT
+        return outputs, state
 
     def _gru(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = self.core_size

@@ -27,7 +27,7 @@ class FastFisher:
             states, self.scan = policy.core.scan(inputs, batch.first, batch.states[0, :, : policy.core.state_size])
         self.joined = policy.beside_memory(inputs, states)
         self.hidden = tanh(policy.hidden_layer(self.joined))
-        self.distribution = policy.head(self.hidden)
+        self.distribution = policy.head(self.hidden, batch.observations.allowed)
         self.input_slope, self.hidden_slope = 1 - inputs.detach().square(), 1 - self.hidden.detach().square()
 
     def __call__(self, vector: Tensor) -> Tensor:
