@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_flag, env_kwargs_option, print_json
+from gailkit.cli.common import Command, env_flag, env_kwargs_option, print_json, stdout_reserved
 from gailkit.errors import GailkitError, warn
 from gailkit.shell import command_line
 
@@ -22,7 +22,8 @@ def inspect_demos(file: Path, as_json: bool, replay: bool, env: str | None, env_
     """Summarise and check a demonstration file."""
     from gailkit.demos import inspection
 
-    summary = inspection.inspect_demos(file, replay=replay, env=env, env_kwargs=env_kwargs)
+    with stdout_reserved():
+        summary = inspection.inspect_demos(file, replay=replay, env=env, env_kwargs=env_kwargs)
     if as_json:
         print_json(summary)
     else:
@@ -51,6 +52,8 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Observations", f"{summary['observations']}, final one kept in {summary['final_observations']} of {episodes}"),
         ("Actions", summary["actions"] or "not recorded"),
     ]
+    if (rate := summary["success_rate"]) is not None:
+        rows.append(("Success", f"{round(rate * episodes):,} of {episodes:,} episodes ({rate:.0%})"))
     if replay := summary["replay"]:
         unseeded = episodes - replay["replayed"]
         skipped = f"; {unseeded} more have no seed" if unseeded else ""

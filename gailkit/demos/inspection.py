@@ -15,6 +15,7 @@ from gailkit.demos.suspicions import find_suspicions
 from gailkit.demos.validation import describe_shapes, far_outside, fit_demos, validate
 from gailkit.envs.source import EnvLike, EnvSource, time_limit
 from gailkit.envs.spaces import describe
+from gailkit.envs.success import recorded_success_rate
 from gailkit.errors import GailkitError
 
 
@@ -72,6 +73,7 @@ def _summary(demos: Demos) -> dict[str, Any]:
         "steps": int(demos.steps),
         **_statistics("return", demos.returns),
         **_statistics("length", np.array([episode.steps for episode in episodes])),
+        "success_rate": recorded_success_rate(episode.success for episode in episodes),
         "endings": {ending: sum(episode.ending == ending for episode in episodes) for ending in get_args(Ending)},
         "final_observations": sum(episode.has_final_observation for episode in episodes),
         "observations": _kind(demos.observation_space, first.observations),

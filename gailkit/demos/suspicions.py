@@ -5,17 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gailkit.demos.episode import Demos
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.jumps import jumps_inside
 from gailkit.demos.validation import fields
-from gailkit.envs.nested import KeyPath
+from gailkit.envs.nested import KeyPath, leaves
 
 _FEWEST_STEPS_TO_JUDGE = 20
 _HUGE = 1e6
+_WIDEST_VECTOR = 1024
+"""Wider observations are taken for images, in which no jumps are sought."""
 
 
 def find_suspicions(demos: Demos, time_limit: int | None) -> list[str]:
     """A sentence for each sign. `time_limit` is the environment's, where it is known."""
-    return [*_odd_values(demos), *_duplicates(demos), *_odd_endings(demos, time_limit)]
+    return [*_odd_values(demos), *_duplicates(demos), *_odd_endings(demos, time_limit), *_inner_jumps(demos)]
 
 
 def _ranges(demos: Demos) -> dict[KeyPath, tuple[np.ndarray, np.ndarray]]:
@@ -68,3 +71,32 @@ def _odd_endings(demos: Demos, time_limit: int | None) -> Iterator[str]:
             f"{too_long} of {len(demos.episodes)} episodes are longer than the time limit of {time_limit} steps. "
             "Check that each group holds one episode."
         )
+
+
+def _inner_jumps(demos: Demos) -> Iterator[str]:
+    if not _vectors(demos.episodes[0]):
+        return
+    parts = [np.hstack(_vectors(episode)) for episode in demos.episodes]
+    firsts = np.cumsum([0, *map(len, parts[:-1])])
+    actions = None
+    if demos.has_actions:
+        # No action follows a final observation. Any will do in its place, because the next row is a known start.
+        recorded = [episode.actions for episode in demos.episodes if episode.actions is not None]
+        actions = np.concatenate(
+            [each[np.arange(len(part)) % len(each)] for each, part in zip(recorded, parts, strict=True)]
+        )
+    rows = jumps_inside(np.concatenate(parts), actions, firsts[1:])
+    if len(rows):
+        owners = np.searchsorted(firsts, rows, side="right") - 1
+        yield (
+            f"The observations jump as at a reset inside {len(set(owners))} of {len(parts)} episodes (first in "
+            f"episode_{owners[0]}, at observation {rows[0] - firsts[owners[0]]}). If episodes were stored as one, "
+            "mark where each ends and import them again: GAIL would take the jump for a move of the demonstrator."
+        )
+
+
+def _vectors(episode: Episode) -> list[np.ndarray]:
+    """The episode's observations without the images, each as [rows, width]."""
+    arrays = [values for _, values in sorted(leaves(episode.observations)) if values[0].size <= _WIDEST_VECTOR]
+    rows = episode.steps + episode.has_final_observation
+    return [values[:rows].reshape(rows, -1) for values in arrays]
