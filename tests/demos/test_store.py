@@ -177,7 +177,7 @@ def test_failed_write_leaves_the_old_file_alone(path, demos, message):
     old = path.read_bytes()
     with pytest.raises(GailkitError, match=message):
         save_demos(demos, path, force=True)
-    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [old]
 
 
 def test_appending_keeps_what_gailkit_does_not_read(path):
