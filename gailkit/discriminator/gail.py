@@ -83,8 +83,6 @@ class GAILReward:
         self.terminations.add(rollout.terminated)
         if is_first:  # An untrained discriminator would label this rollout at random.
             self.fit()
-            self.replay.add(self._as_stored(rollout))
-            self.terminations.add(rollout.terminated)
         logit = absorbing_logit(self.demos.endings.terminations_per_step, self.terminations.value)
         self.absorbing_reward = self._absorbing_reward(logit, rollout)
 

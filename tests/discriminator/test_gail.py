@@ -142,3 +142,11 @@ def test_motion_without_any_next_observation_is_refused_with_the_cure():
     policy = make_policy()
     with pytest.raises(GailkitError, match=r"discriminator\.motion=false"):
         make_reward(policy, make_demos(policy, [1, 1], final_observation=False), motion=True)
+
+
+def test_each_rollout_enters_the_replay_once():
+    policy = make_policy()
+    reward = make_reward(policy, make_demos(policy), replay=5)
+    for count in (1, 2):
+        learn_from(reward, make_rollout(policy, steps=12, seed=count))
+        assert (reward.replay.added, len(reward.terminations.counts)) == (12 * count, count)
