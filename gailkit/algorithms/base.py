@@ -34,9 +34,13 @@ class Algorithm:
 
     def start(self) -> Metrics:
         """Clone the demonstrations, unless cloning is switched off or another run's policy is the start."""
-        if self.parts.cloning is None or self.parts.is_pretrained:
+        cloning = self.parts.cloning
+        if cloning is None:
             return {}
-        return self.parts.cloning.pretrain()
+        if self.parts.is_pretrained:
+            cloning.adopt_states()
+            return {}
+        return cloning.pretrain()
 
     def step(self, progress: float) -> Metrics:
         """One iteration. `progress` is the share of the run that is already done."""

@@ -13,4 +13,6 @@ from gailkit.runs.metrics import Metrics
 class BehaviourCloning(Algorithm):
     def start(self) -> Metrics:
         assert self.parts.cloning is not None
+        if self.parts.is_pretrained:
+            self.parts.cloning.adopt_states()
         return self.parts.cloning.pretrain()

@@ -10,7 +10,7 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.maths.descent import Adam
 from gailkit.optimizers.base import CloningTerm, ExtraLoss
 from gailkit.policies.policy import Policy
-from gailkit.policies.sequences import Sequences
+from gailkit.policies.sequences import Sequences, states_along
 from gailkit.settings.schema import CloningSettings
 
 _MAX_GRAD_NORM = 1.0
@@ -34,7 +34,7 @@ class Cloning:
     def __init__(
         self, policy: Policy, demos: Trajectories, settings: CloningSettings, generator: np.random.Generator
     ) -> None:
-        self.policy, self.settings, self.generator = policy, settings, generator
+        self.policy, self.demos, self.settings, self.generator = policy, demos, settings, generator
         length = min(policy.window, len(demos))
         count = -(-len(demos) // length)
         # The last window wraps round to the first episode's start, so none needs padding.
@@ -44,6 +44,15 @@ class Cloning:
         measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
         noisy = np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
         self.noise_scale = settings.noise * noisy
+
+    def adopt_states(self) -> None:
+        """Start each window from the state that the policy reaches there. `pretrain` has the same effect.
+
+        A policy from another run already relies on its memory, and would be corrected wrongly from a blank one.
+        """
+        if self.policy.state_size:
+            starts = np.arange(len(self.states)) * len(self.windows)
+            self.states.copy_(self.policy.tensor(states_along(self.policy, self.demos)[starts, 0]))
 
     def pretrain(self) -> dict[str, float]:
         """Fit the policy to the demos. The step size falls to 0 over the second half."""

@@ -4,6 +4,7 @@ import torch
 from gymnasium import spaces
 from torch.testing import assert_close
 
+from gailkit.algorithms.base import Algorithm, Parts
 from gailkit.learners.cloning import Cloning
 from tests.synthetic import CAMERA, flat_weights, make_demos, make_policy, make_settings
 
@@ -131,3 +132,12 @@ def test_without_steps_and_weight_there_is_no_start_and_no_term():
     cloning, before = make_cloning(policy, make_demos(policy), steps=0, weight=0.0), flat_weights(policy)
     assert (cloning.pretrain(), cloning.term(0.0)()) == ({}, 0)
     assert torch.equal(flat_weights(policy), before)
+
+
+@pytest.mark.parametrize("core", ["gru", "lstm"])
+def test_after_a_start_from_another_run_the_first_term_already_has_the_policys_memory(core):
+    policy = make_policy(core, window=4)
+    demos = make_demos(policy, [10, 6])
+    cloning = make_cloning(policy, demos)
+    Algorithm(Parts(None, None, None, cloning, is_pretrained=True)).start()
+    assert_close(cloning.term(0.0)(), unrolled_losses(policy, demos).mean())
