@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,11 +18,17 @@ def twice_differentiable() -> Iterator[None]:
     Fused recurrent kernels, cuDNN's above all, have no second derivative, and the kernel is chosen in the
     forward pass. This also covers an `nn.GRU` or `nn.LSTM` inside a user's core.
     """
+    # torch's own `flags()` blocks would also reset the user's precision settings, and raise under the newer of them.
+    backends: tuple[Any, ...] = torch.backends.cudnn, torch.backends.mkldnn
+    before = [backend.enabled for backend in backends]
     token = needs_second_derivative.set(True)
     try:
-        with torch.backends.cudnn.flags(enabled=False), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-            yield
+        for backend in backends:
+            backend.enabled = False
+        yield
     finally:
+        for backend, was_enabled in zip(backends, before, strict=True):
+            backend.enabled = was_enabled
         needs_second_derivative.reset(token)
 
 
