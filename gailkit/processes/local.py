@@ -48,7 +48,7 @@ class ProcessHandle:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **ONE_THREAD},
-            start_new_session=True,  # Ctrl-C is for the parent, which then stops its children in order.
+            **_out_of_reach_of_ctrl_c(),
         )
         # Threads do the reading and writing, so that a frozen child can never block its parent on a pipe.
         self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -87,6 +87,13 @@ class ProcessHandle:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise HandleLost(f"{self._name} {how}.")
         return message
+
+
+def _out_of_reach_of_ctrl_c() -> dict[str, Any]:
+    """Options for Popen. Ctrl-C is for the parent, which then stops its children in order."""
+    if sys.platform == "win32":  # Windows has no sessions, and ignores the request for one.
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
 
 
 def serve() -> None:

@@ -1,15 +1,19 @@
+import os
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
 
 import gailkit
-from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, Faulty, tiny_run, weights
+from gailkit.processes.local import LocalPool
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, Faulty, Stop, tiny_run, weights
 
 ROOT = Path(__file__).parents[2]
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -29,6 +33,7 @@ def wait_until(condition):
     return condition()
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_no_weight(tmp_path):
     runs = [
         tiny_run(tmp_path / str(count), PENDULUM_DEMOS, {"rollout.workers": count, "rollout.envs": 3}, policy="gru")
@@ -38,6 +43,7 @@ def test_the_number_of_workers_changes_no_weight(tmp_path):
     assert weights(runs[0], "best") == weights(runs[1], "best")
 
 
+@pytest.mark.slow
 def test_workers_build_an_environment_that_only_the_learner_registered(tmp_path, monkeypatch, capfd):
     class Local(Faulty):
         def step(self, action):
@@ -50,6 +56,7 @@ def test_workers_build_an_environment_that_only_the_learner_registered(tmp_path,
     assert "more chatter" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 @needs_proc
 @pytest.mark.parametrize(
     ("fault", "message"),
@@ -69,6 +76,7 @@ def test_a_failing_worker_ends_the_run_and_leaves_no_process(tmp_path, fault, me
     assert not any(map(is_running, pids))
 
 
+@pytest.mark.slow
 @needs_proc
 def test_a_stuck_worker_does_not_outlive_a_killed_learner(tmp_path):
     script = f"""
@@ -90,3 +98,26 @@ def test_a_factory_that_cannot_travel_names_the_cure(tmp_path):
     with pytest.raises(gailkit.GailkitError, match="--workers 0"):
         tiny_run(tmp_path / "run", CARTPOLE_DEMOS, {"rollout.workers": 1}, env=lambda: lock and gym.make("CartPole-v1"))
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_a_worker_is_outside_the_group_that_ctrl_c_reaches():
+    served = SimpleNamespace(group=os.getpgrp, close=int)
+    with closing(LocalPool().open(lambda beat: served, "Worker", 60)) as handle:
+        handle.send("group")
+        assert handle.receive() != os.getpgrp()
+
+
+def test_on_windows_a_worker_is_started_in_a_process_group_of_its_own(monkeypatch):
+    asked = {}
+
+    def popen(words, **options):
+        asked.update(options)
+        raise Stop
+
+    monkeypatch.setattr("gailkit.processes.local.sys", SimpleNamespace(platform="win32", executable="python", path=[]))
+    monkeypatch.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0x200, raising=False)
+    monkeypatch.setattr(subprocess, "Popen", popen)
+    with pytest.raises(Stop):
+        LocalPool().open(print, "Worker", 60)
+    assert asked["creationflags"] == 0x200
