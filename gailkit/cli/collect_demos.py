@@ -30,6 +30,9 @@ from gailkit.shell import command_line
     help="The most steps to train for.  [default: 200000 for ppo and a2c, 100000 for dqn, else 20000]",
 )
 @click.option("--vec-normalize", metavar="FILE", help="The VecNormalize statistics of a saved model, or 'none'.")
+@click.option(
+    "--frame-stack", type=click.IntRange(1), metavar="N", help="The n_stack of a saved model's VecFrameStack."
+)
 @click.option("--episodes", type=int, metavar="N", default=10, show_default=True, help="How many episodes to keep.")
 @click.option("--min-return", type=float, metavar="R", help="Drop episodes with a lower return, and play more.")
 @click.option("--stochastic", is_flag=True, help="Sample the expert's actions instead of taking its likeliest.")

@@ -41,6 +41,7 @@ def collect_demos(
     expert_algo: str | None = None,
     expert_steps: int | None = None,
     vec_normalize: str | Path | None = None,
+    frame_stack: int | None = None,
     min_return: float | None = None,
     stochastic: bool = False,
     keys: str | None = None,
@@ -61,6 +62,8 @@ def collect_demos(
         raise GailkitError("--keys and --fps are for --expert human. Leave them out.")
     if is_human and (stochastic or expert_algo or vec_normalize):
         raise GailkitError("--stochastic, --expert-algo and --vec-normalize are for models. Leave them out.")
+    if (trains or is_human) and frame_stack is not None:
+        raise GailkitError("--frame-stack is for a saved Stable-Baselines3 model. Name that with --expert.")
     _check_numbers(episodes, expert_steps, seed, min_return)
     _check_flags(trains, expert_steps, vec_normalize, append, force, out)
     output, earlier = None, None
@@ -70,7 +73,7 @@ def collect_demos(
         if append and output.path.exists():
             earlier = store.read_file(output.path)  # Only for its environment: it may grow before this one's turn.
     source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, expert, earlier)
-    options = ExpertOptions(stochastic, expert_algo, vec_normalize)
+    options = ExpertOptions(stochastic, expert_algo, vec_normalize, frame_stack)
 
     drawing = {"render_mode": "rgb_array"} if is_human and source.id else {}
     with closing(source.make(**drawing)) as made, ExitStack() as stack:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from gailkit.envs.source import import_user_module
@@ -25,6 +26,7 @@ class ExpertOptions:
     stochastic: bool = False
     algorithm: str | None = None
     vec_normalize: str | Path | None = None
+    frame_stack: int | None = None
 
 
 def is_run(spec: object) -> bool:
@@ -70,9 +72,10 @@ def _from_object(target: Any, description: str, env: gym.Env, options: ExpertOpt
     if hasattr(target, "get_vec_normalize_env"):
         from gailkit.experts.sb3.loading import with_statistics
 
-        return _from_agent(with_statistics(target, options.vec_normalize), description, env, options)
-    if options.vec_normalize is not None:
-        raise GailkitError(f"--vec-normalize is for Stable-Baselines3 models, not {description}. Leave it out.")
+        return _from_agent(with_statistics(target, options.vec_normalize, description), description, env, options)
+    for flag, value in (("--vec-normalize", options.vec_normalize), ("--frame-stack", options.frame_stack)):
+        if value is not None:
+            raise GailkitError(f"{flag} is for Stable-Baselines3 models, not {description}. Leave it out.")
     if hasattr(target, "predict"):
         theirs = getattr(target, "observation_space", None), getattr(target, "action_space", None)
         _check_spaces(description, *theirs, env)
@@ -89,9 +92,12 @@ def _from_object(target: Any, description: str, env: gym.Env, options: ExpertOpt
 
 
 def _from_agent(agent: Any, description: str, env: gym.Env, options: ExpertOptions) -> Expert:
-    from gailkit.experts.sb3.loading import as_environment_gives
+    from gailkit.experts.sb3.frames import as_environment_gives
+    from gailkit.experts.sb3.loading import with_frames
 
-    observation_space = as_environment_gives(agent.model.observation_space, env.observation_space)
+    agent = with_frames(agent, options.frame_stack, env.observation_space, description)
+    seen = env.observation_space if agent.frames else agent.model.observation_space
+    observation_space = as_environment_gives(seen, env.observation_space)
     _check_spaces(description, observation_space, agent.model.action_space, env)
     return agent.as_expert(description, options.stochastic)
 
@@ -105,6 +111,20 @@ def _check_spaces(description: str, observations: object, actions: object, env: 
                 f"{env.spec.id if env.spec else 'the environment'} has {describe(ours)}. "
                 "Pass the --env that it was trained in."
             )
+    if isinstance(actions, spaces.Box) and isinstance(env.action_space, spaces.Box):
+        _check_bounds(description, actions, env.action_space)
+
+
+def _check_bounds(description: str, theirs: spaces.Box, ours: spaces.Box) -> None:
+    """Actions on another scale would be recorded with no error. An infinite bound, as ClipAction's, states no scale."""
+    expected, found = (np.array([box.low, box.high], np.float64) for box in (theirs, ours))
+    stated = np.isfinite(expected) & np.isfinite(found)
+    if not np.allclose(expected[stated], found[stated]):
+        raise GailkitError(
+            f"The expert {description} acts in {theirs}, but the environment takes {ours}. "
+            "If it was trained under a wrapper such as RescaleAction, pass an --env that has that wrapper, "
+            "or make the expert a function that converts the model's actions."
+        )
 
 
 def _instantiate(expert_class: type, description: str) -> Any:

@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from gailkit.errors import warn
 from gailkit.experts.expert import Expert, PredictingExpert
+from gailkit.experts.sb3.frames import FrameStack
 from gailkit.experts.sb3.translation import Translation
 
 
@@ -24,8 +25,11 @@ class Agent:
     model: BaseAlgorithm
     statistics: VecNormalize | None = None
     translation: Translation | None = None
+    frames: FrameStack | None = None
 
     def predict(self, observation: Any, **options: Any) -> tuple[Any, Any]:
+        if self.frames is not None:
+            observation = self.frames.push(observation, is_first=options["episode_start"][0])
         if self.translation is not None:
             observation = self.translation.observation(observation)
         action, state = self.predict_translated(observation, **options)

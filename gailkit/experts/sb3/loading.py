@@ -1,8 +1,11 @@
 """Loading a saved model and its VecNormalize statistics. Both hold pickles, so only files the user named are loaded."""
 
+import glob
 import json
 import pickle
+import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,10 @@ from gailkit.envs.spaces import describe
 from gailkit.errors import GailkitError, warn
 from gailkit.experts.sb3.agent import Agent
 from gailkit.experts.sb3.algorithms import Algorithm, find_algorithm
+from gailkit.experts.sb3.frames import FrameStack, count_frames
 
 NO_STATISTICS = "none"
+_RIGHT_FILE = "Give --vec-normalize the file that VecNormalize.save wrote for this model."
 # A setting that each algorithm saves and those after it do not. DDPG is TD3 with other defaults, and loads as it.
 _TELLTALE_SETTINGS = {
     "clip_range": "ppo",
@@ -48,26 +53,43 @@ def load_agent(path: Path, algorithm_name: str | None, vec_normalize: str | Path
             f"Cannot load {path} as a {algorithm.name} model: {type(error).__name__}: {error}. "
             "Check that it loads in Stable-Baselines3 itself, with the packages installed here."
         ) from error
-    if vec_normalize is None:
-        _notice_missing_statistics(model, path)
-    return with_statistics(model, vec_normalize)
+    return with_statistics(model, vec_normalize, str(path), _statistics_near(path))
 
 
-def with_statistics(model: BaseAlgorithm, vec_normalize: str | Path | None) -> Agent:
+def with_statistics(
+    model: BaseAlgorithm, vec_normalize: str | Path | None, name: str, nearby: Path | None = None
+) -> Agent:
     """The model with the named statistics, or else with those of the VecNormalize that it is attached to."""
-    if vec_normalize is None:
-        return Agent(model, model.get_vec_normalize_env())
     if vec_normalize == NO_STATISTICS:
         return Agent(model)
-    return Agent(model, _load_statistics(Path(vec_normalize), model.observation_space))
+    if vec_normalize is not None:
+        return Agent(model, _load_statistics(Path(vec_normalize), model.observation_space))
+    if model.get_vec_normalize_env() is None:
+        _notice_missing_statistics(model, name, nearby)
+    return Agent(model, model.get_vec_normalize_env())
 
 
-def as_environment_gives(seen: spaces.Space, given: spaces.Space) -> spaces.Space:
-    """The model's observation space, with images turned back to channels last where the environment has them so."""
-    if isinstance(seen, spaces.Dict) and isinstance(given, spaces.Dict):
-        return spaces.Dict({key: as_environment_gives(seen[key], given.get(key, seen[key])) for key in seen.spaces})
-    is_image = isinstance(seen, spaces.Box) and len(seen.shape) == 3 and seen.dtype == np.uint8
-    return given if is_image and seen.shape and given.shape == (*seen.shape[1:], seen.shape[0]) else seen
+def with_frames(agent: Agent, count: int | None, given: spaces.Space, name: str) -> Agent:
+    """The agent for observations from `given`, of which it was trained on stacks of `count`.
+
+    The sizes alone are no proof of stacking, since a model of another environment can fit them too.
+    """
+    seen, statistics = agent.model.observation_space, agent.statistics
+    fitting = count_frames(seen, given)
+    if fitting is None:
+        return agent  # The caller reports spaces that do not fit.
+    if (count or 1) != fitting:
+        cure = f"If it was trained with VecFrameStack, pass --frame-stack {fitting}, and otherwise its own --env."
+        raise GailkitError(
+            f"The expert {name} observes {describe(seen)}, and the environment gives {describe(given)}. "
+            f"{cure if fitting > 1 else 'Leave out --frame-stack.'}"
+        )
+    if statistics is None or (normalised := count_frames(seen, statistics.observation_space)) == 1:
+        return replace(agent, frames=FrameStack(fitting, given)) if fitting > 1 else agent
+    if normalised != fitting:
+        raise _other_statistics("The VecNormalize file", statistics, seen)
+    # The statistics are of single observations, so those were normalised first and stacked afterwards.
+    return replace(agent, statistics=None, frames=FrameStack(fitting, statistics.observation_space, statistics))
 
 
 def _identify(path: Path, algorithm_name: str | None) -> Algorithm:
@@ -96,24 +118,34 @@ def _read_settings(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _notice_missing_statistics(model: BaseAlgorithm, path: Path) -> None:
-    """Without its statistics a model gets wrong inputs and raises no error."""
-    nearby = sorted(
-        file
-        for folder in (path.parent, path.with_suffix(""))
-        for file in folder.glob("*.pkl")
-        if "norm" in file.name.lower()
+def _statistics_near(path: Path) -> Path | None:
+    """The likeliest file of statistics, to name in a message. It is not opened."""
+    patterns = (
+        # CheckpointCallback saves NAME_vecnormalize_100_steps.pkl with NAME_100_steps.zip.
+        re.sub(r"(_\d+_steps)?$", r"_vecnormalize\1.pkl", glob.escape(path.stem), count=1),
+        f"{glob.escape(path.stem)}/*.pkl",
+        # RL Zoo keeps ENV/vecnormalize.pkl beside its models, in a folder named ENV_1.
+        f"{glob.escape(path.absolute().parent.name.rpartition('_')[0] or '.')}/vecnormalize.pkl",
+        "*.pkl",
+        "*/vecnormalize.pkl",
     )
-    cure = (
-        f"Pass --vec-normalize {nearby[0] if nearby else 'FILE, the file that VecNormalize.save wrote'}, "
+    found = (file for pattern in patterns for file in sorted(path.parent.glob(pattern)))
+    return next((file for file in found if "norm" in file.name.lower()), None)
+
+
+def _notice_missing_statistics(model: BaseAlgorithm, name: str, nearby: Path | None) -> None:
+    """Without its statistics a model gets wrong inputs and raises no error."""
+    rest = (
+        "trained with VecNormalize, whose statistics are not saved with the model. "
+        f"Pass --vec-normalize {nearby or 'FILE, the file that VecNormalize.save wrote'}, "
         f"or --vec-normalize {NO_STATISTICS} if its observations were not normalised."
     )
     # Only on-policy models keep an original observation solely under VecNormalize. For the others there are only hints.
     if isinstance(model, OnPolicyAlgorithm):
         if model._last_original_obs is not None:
-            raise GailkitError(f"{path} was trained with VecNormalize, whose statistics are not in the zip. {cure}")
+            raise GailkitError(f"{name} was {rest}")
     elif nearby or _last_saw_impossible_values(model):
-        warn(f"{path} may have been trained with VecNormalize, whose statistics are not in the zip. {cure}")
+        warn(f"{name} may have been {rest}")
 
 
 def _last_saw_impossible_values(model: BaseAlgorithm) -> bool:
@@ -124,16 +156,19 @@ def _last_saw_impossible_values(model: BaseAlgorithm) -> bool:
 
 
 def _load_statistics(path: Path, observation_space: spaces.Space) -> VecNormalize:
-    cure = "Give --vec-normalize the file that VecNormalize.save wrote for this model."
     try:
         statistics = pickle.loads(path.read_bytes())
     except Exception as error:
-        raise GailkitError(f"Cannot load statistics from {path}: {type(error).__name__}: {error}. {cure}") from error
-    if not isinstance(statistics, VecNormalize):
-        raise GailkitError(f"{path} holds a {type(statistics).__name__}, not VecNormalize statistics. {cure}")
-    theirs = statistics.observation_space
-    if describe(as_environment_gives(observation_space, theirs)) != describe(theirs):
         raise GailkitError(
-            f"{path} is for {describe(theirs)}, but the model observes {describe(observation_space)}. {cure}"
-        )
+            f"Cannot load statistics from {path}: {type(error).__name__}: {error}. {_RIGHT_FILE}"
+        ) from error
+    if not isinstance(statistics, VecNormalize):
+        raise GailkitError(f"{path} holds a {type(statistics).__name__}, not VecNormalize statistics. {_RIGHT_FILE}")
+    if count_frames(observation_space, statistics.observation_space) is None:
+        raise _other_statistics(str(path), statistics, observation_space)
     return statistics
+
+
+def _other_statistics(name: str, statistics: VecNormalize, seen: spaces.Space) -> GailkitError:
+    theirs = describe(statistics.observation_space)
+    return GailkitError(f"{name} is for {theirs}, but the model observes {describe(seen)}. {_RIGHT_FILE}")
