@@ -1,11 +1,13 @@
 """Exporting a Minari dataset. The episode groups are the same, so it is mostly a copy and one JSON file."""
 
+import io
 import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +21,20 @@ from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.formats.minari import DATA_FILE, METADATA_FILE, PLACEHOLDER_MARK
 from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator
-from gailkit.envs.nested import Nested
+from gailkit.envs.nested import KeyPath, Nested, leaf_at
 from gailkit.envs.source import EnvLike, EnvSource
-from gailkit.envs.spaces import space_to_json
+from gailkit.envs.spaces import leaf_spaces, space_to_json
 from gailkit.errors import GailkitError, warn
-from gailkit.files import atomic_path, write_atomically
+from gailkit.files import atomic_path, write_atomically, writing_to
 from gailkit.marks import MINARI_EXPORT, MINARI_KEY
 from gailkit.ownership import OutputFolder
 from gailkit.version import __version__
 
 # Minari accepts only versions that it knows, so an old one suits the most readers.
 _MINARI_VERSION = "0.5.0"
+_PACKING_VERSION = "0.5.3"
+_DATASET_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
+_NAMESPACE_FILE = "namespace_metadata.json"
 
 
 def export_demos(
@@ -42,14 +47,17 @@ def export_demos(
         header = layout.read_header(file, path)
         header = _with_spaces(header, next(layout.read_episodes(file, path))[1], env, path)
     dataset_id, folder = _dataset_id(output.path), output.path / "data"
+    packed = _images_to_pack(header)
     busy = f"Another process is writing {out}. Wait for it to end."
     with output.held(busy), atomic_path(folder / DATA_FILE) as temporary:
-        episodes, steps = _write_episodes(path, header, temporary)
+        episodes, steps = _write_episodes(path, header, temporary, packed)
         _check_free(output, path, force)  # Again, since writing may have taken long.
         totals = {"dataset_id": dataset_id, "total_episodes": episodes, "total_steps": steps}
+        size = {"dataset_size": round(temporary.stat().st_size / 1e6, 1)}
         mark = {MINARI_KEY: {"version": __version__, "episodes": episodes}}
         # The metadata proves the folder to be gailkit's, so it is in place before the data is.
-        write_atomically(folder / METADATA_FILE, json.dumps(totals | _metadata(header) | mark))
+        write_atomically(folder / METADATA_FILE, json.dumps(totals | size | _metadata(header, bool(packed)) | mark))
+    _declare_namespaces(output.path, dataset_id)
     return dataset_id
 
 
@@ -62,16 +70,35 @@ def _check_free(output: OutputFolder, source: Path, force: bool) -> None:
 
 
 def _dataset_id(out: Path) -> str:
+    """In Minari's own folder, a dataset's id must be its path from there, and any folders between are namespaces."""
+    root = Path(os.environ.get("MINARI_DATASETS_PATH") or os.path.expanduser("~/.minari/datasets"))  # noqa: PTH111
+    for spell in (os.path.abspath, os.path.realpath):
+        if Path(spell(root)) in Path(spell(out)).parents:
+            dataset_id = Path(spell(out)).relative_to(spell(root)).as_posix()
+            if not _DATASET_ID.fullmatch(dataset_id):
+                raise GailkitError(
+                    f"{out} is among Minari's datasets, and `minari list local` would fail on that name. "
+                    f"Choose an --out like {root / 'name-v0'} or {root / 'namespace' / 'name-v0'}."
+                )
+            return dataset_id
     name = re.sub(r"[^\w-]+", "-", out.absolute().name)
     return name if re.search(r"-v\d+$", name) else f"{name}-v0"
 
 
-def _write_episodes(source: Path, header: Demos, path: Path) -> tuple[int, int]:
+def _declare_namespaces(out: Path, dataset_id: str) -> None:
+    """Minari lists a folder as a namespace only if it holds this file. One that is there stays as it is."""
+    for folder in Path(os.path.abspath(out)).parents[: dataset_id.count("/")]:  # noqa: PTH100
+        path = folder / _NAMESPACE_FILE
+        with writing_to(path), suppress(FileExistsError), path.open("x") as file:
+            file.write("{}")
+
+
+def _write_episodes(source: Path, header: Demos, path: Path, packed: list[KeyPath]) -> tuple[int, int]:
     """Returns the numbers of episodes and steps."""
     episodes = steps = 0
     with write_hdf5(path) as file:
         for episode in _complete_episodes(source, header):
-            _write(file, episodes, episode)
+            _write(file, episodes, episode, packed)
             episodes, steps = episodes + 1, steps + episode.steps
     if not episodes:
         raise GailkitError(f"{source} has no step whose next observation was kept, which Minari needs.")
@@ -123,9 +150,12 @@ def _complete_episodes(path: Path, header: Demos) -> Iterator[Episode]:
         warn(f"{unrewarded:,} episodes have no rewards, which Minari requires. Zeros stand in, marked as placeholders.")
 
 
-def _write(file: h5py.File, index: int, episode: Episode) -> None:
+def _write(file: h5py.File, index: int, episode: Episode, packed: list[KeyPath]) -> None:
     layout.write_episode(file, index, episode)
     group = file[f"episode_{index}"]
+    for key in packed:
+        del group[name := "/".join(("observations", *key))]
+        _pack_frames(group, name, leaf_at(episode.observations, key))
     if episode.rewards is None:
         group["rewards"], group.attrs[PLACEHOLDER_MARK] = np.zeros(episode.steps), True
     if episode.ending == "unknown":
@@ -133,19 +163,50 @@ def _write(file: h5py.File, index: int, episode: Episode) -> None:
             group[name] = np.zeros(episode.steps, bool)
 
 
-def _metadata(header: Demos) -> dict[str, Any]:
+def _images_to_pack(header: Demos) -> list[KeyPath]:
+    """Frames are written raw, which every Minari but 0.5.3 reads. That one takes each frame for an image file.
+
+    So where it is the installed version, frames are written as PNG files, which lose nothing and suit later ones too.
+    """
+    assert header.observation_space is not None
+    if not any(each.version == _PACKING_VERSION for each in distributions(name="minari")):
+        return []
+    images = {key: space for key, space in leaf_spaces(header.observation_space) if _is_image_to_minari(space)}
+    if all((space.shape or ())[2:] in ((), (2,), (3,), (4,)) for space in images.values()):
+        return list(images)
+    warn(f"Minari {_PACKING_VERSION} cannot read images with this number of channels. Upgrade it to load the dataset.")
+    return []
+
+
+def _is_image_to_minari(space: spaces.Space) -> bool:
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) not in (2, 3):
+        return False
+    return min(space.shape[:2]) >= 32 and bool((space.low == 0).all() and (space.high == 255).all())
+
+
+def _pack_frames(group: h5py.Group, name: str, frames: np.ndarray) -> None:
+    from PIL import Image  # Which comes with matplotlib.
+
+    dataset = group.create_dataset(name, (len(frames),), h5py.vlen_dtype(np.uint8))
+    for index, frame in enumerate(frames):
+        Image.fromarray(frame).save(content := io.BytesIO(), "PNG")
+        dataset[index] = np.frombuffer(content.getvalue(), np.uint8)
+
+
+def _metadata(header: Demos, has_packed_images: bool) -> dict[str, Any]:
     assert header.observation_space is not None
     assert header.action_space is not None
     metadata = {
         "data_format": "hdf5",
-        "jpeg_encoding": False,
-        "minari_version": _MINARI_VERSION,
+        "jpeg_encoding": has_packed_images,
+        "minari_version": _PACKING_VERSION if has_packed_images else _MINARI_VERSION,
         "observation_space": space_to_json(header.observation_space),
         "action_space": space_to_json(header.action_space),
     }
-    if spec := gym.registry.get(header.env_id or ""):
+    if spec := gym.registry.get((header.env_id or "").rpartition(":")[2]):
         kwargs = dict(header.env_kwargs)
-        limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
+        limit = kwargs.pop("max_episode_steps", None) or spec.max_episode_steps
+        limit = None if limit == -1 else limit  # No limit is -1 to gymnasium.make, and None in a spec.
         with suppress(ValueError, TypeError):  # A spec whose entry point is a class has no JSON form.
             metadata["env_spec"] = replace(spec, kwargs=spec.kwargs | kwargs, max_episode_steps=limit).to_json()
     return metadata

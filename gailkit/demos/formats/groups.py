@@ -50,7 +50,7 @@ class Group:
         frames: list[np.ndarray] = []
         for step, row in enumerate(dataset):
             try:
-                with Image.open(io.BytesIO(row.tobytes()), formats=["JPEG"]) as image:
+                with Image.open(io.BytesIO(row.tobytes()), formats=["JPEG", "PNG"]) as image:
                     hdf5.check_episode_size(len(dataset) * image.width * image.height * len(image.getbands()), where)
                     frames.append(np.asarray(image))
             except (OSError, ValueError, Image.DecompressionBombError) as error:
