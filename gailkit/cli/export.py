@@ -11,12 +11,15 @@ from gailkit.cli.common import Command
 @click.argument("run")
 @click.option("--out", metavar="FILE.onnx", help="Default: policy.onnx in the run's folder.")
 @click.option("--checkpoint", type=click.Choice(["best", "last"]), default="best", show_default=True)
+@click.option(
+    "--opset", type=int, metavar="N", help="The ONNX operator set. Lower it for an old runtime.  [default: 18]"
+)
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-def export_command(run: str, out: str | None, **options: Any) -> None:
+def export_command(run: str, out: str | None, opset: int | None, **options: Any) -> None:
     """Write the greedy policy of RUN as one ONNX file, which takes raw observations."""
-    from gailkit.runs.exporting import export_policy
+    from gailkit.runs.exporting import DEFAULT_OPSET, export_policy
 
-    path = export_policy(run, out, **options)
+    path = export_policy(run, out, opset=DEFAULT_OPSET if opset is None else opset, **options)
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path.read_bytes())

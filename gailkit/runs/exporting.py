@@ -1,6 +1,7 @@
 """A run's policy as one ONNX file."""
 
 import copy
+import io
 import logging
 import os
 import warnings
@@ -16,7 +17,7 @@ import torch
 from gailkit.envs.nested import leaf_at, stack
 from gailkit.envs.observations import category_ranges, one_hot
 from gailkit.envs.spaces import space_to_json
-from gailkit.errors import GailkitError, missing_extra
+from gailkit.errors import GailkitError, in_brief, missing_extra
 from gailkit.marks import ONNX_POLICY
 from gailkit.ownership import OutputFile
 from gailkit.policies.deployed import DeployedPolicy, input_type
@@ -25,6 +26,9 @@ from gailkit.policies.predictor import Predictor
 from gailkit.runs.folder import CheckpointName, RunFolder
 from gailkit.version import __version__
 
+# The oldest operator set that torch's current exporter writes, and so the one that the most runtimes load.
+DEFAULT_OPSET = 18
+_OLDEST_OPSET = 11
 _TRIAL_STEPS = 4
 
 
@@ -33,9 +37,13 @@ def export_policy(
     out: str | os.PathLike[str] | None = None,
     *,
     checkpoint: CheckpointName = "best",
+    opset: int = DEFAULT_OPSET,
     force: bool = False,
 ) -> Path:
-    """Write the run's greedy policy as ONNX, by default to policy.onnx in its folder, and return the file's path."""
+    """Write the run's greedy policy as ONNX, by default to policy.onnx in its folder, and return the file's path.
+
+    `opset` is the version of ONNX's operator set. Give a lower one for a runtime that refuses the default.
+    """
     folder = RunFolder(run)
     policy, path = folder.read_policy(checkpoint), folder.path / "policy.onnx" if out is None else Path(out)
     if path.suffix.lower() != ".onnx":
@@ -44,49 +52,107 @@ def export_policy(
     output.check()
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise missing_extra("Exporting", "onnx")
+    _check_opset(opset)
     deployed = DeployedPolicy(policy).eval()
-    content = _convert(deployed)
+    content = _convert(deployed, opset)
     _try_out(content, deployed)
     output.write(content)
     return path
 
 
-def _convert(deployed: DeployedPolicy) -> bytes:
+def _check_opset(opset: int) -> None:
+    import onnx
+
+    newest = onnx.defs.onnx_opset_version()
+    if not isinstance(opset, int) or not _OLDEST_OPSET <= opset <= newest:
+        raise GailkitError(f"--opset is {opset!r}. Give a whole number from {_OLDEST_OPSET} to {newest}.")
+
+
+def _convert(deployed: DeployedPolicy, opset: int) -> bytes:
+    import onnx
+
     policy = deployed.policy
     example = tuple(map(torch.from_numpy, _inputs(deployed, _observations(policy, 3, 0), _masks(policy, 3, 0), None)))
-    batch = torch.export.Dim("batch")
+    failure = f"torch cannot export the '{policy.settings.core}' policy to ONNX opset {opset}."
     try:
         with _quietly():
-            program = torch.onnx.export(
-                deployed,
-                example,
-                input_names=deployed.input_names,
-                output_names=deployed.output_names,
-                dynamic_shapes=(tuple({0: batch} for _ in example),),
-                dynamo=True,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
+            model = (_export if opset >= DEFAULT_OPSET else _export_for_an_old_runtime)(deployed, example, opset)
+    except RuntimeError as error:
+        advice = "Keep" if opset == DEFAULT_OPSET else f"Try --opset {DEFAULT_OPSET}, and keep"
         raise GailkitError(
-            f"torch cannot export the '{policy.settings.core}' policy to ONNX. Keep a core's step to plain tensor "
-            "operations, with no branch on a value; --debug shows where it failed."
+            f"{failure} {advice} a core's step to plain tensor operations, with no branch on a value; "
+            "--debug shows where it failed."
         ) from error
-    assert program is not None
-    model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # They hold stack traces, with this machine's paths.
+    # Where torch cannot convert a model to the wanted opset, it returns the unconverted one.
+    if any(not each.domain and each.version != opset for each in model.opset_import):
+        raise GailkitError(f"{failure} Try --opset {DEFAULT_OPSET}.")
+    # A runtime refuses a file format that is newer than itself, whatever the opset.
+    model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]  # Older formats lack them, and they hold stack traces with this machine's paths.
     spaces = {"observation_space": policy.observations.space, "action_space": policy.actions.space}
     for key, value in {"gailkit": __version__, **{name: space_to_json(each) for name, each in spaces.items()}}.items():
         model.metadata_props.add(key=key, value=value)
     return model.SerializeToString()
 
 
+def _export(deployed: DeployedPolicy, example: tuple[torch.Tensor, ...], opset: int) -> Any:
+    batch = torch.export.Dim("batch")
+    program = torch.onnx.export(
+        deployed,
+        example,
+        input_names=deployed.input_names,
+        output_names=deployed.output_names,
+        dynamic_shapes=(tuple({0: batch} for _ in example),),
+        opset_version=opset,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    return program.model_proto
+
+
+def _export_for_an_old_runtime(deployed: DeployedPolicy, example: tuple[torch.Tensor, ...], opset: int) -> Any:
+    """With torch's earlier exporter. ONNX's version converter cannot take Split or LayerNormalization this far down."""
+    import onnx
+
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        deployed,
+        example,
+        file,
+        input_names=deployed.input_names,
+        output_names=deployed.output_names,
+        dynamic_axes={name: {0: "batch"} for name in (*deployed.input_names, *deployed.output_names)},
+        opset_version=opset,
+        dynamo=False,
+    )
+    model = onnx.load_model_from_string(file.getvalue())
+    # This exporter drops the inputs that --keep-obs hides and loses sizes, but every opset must be called alike.
+    for described, names, tensors in (
+        (model.graph.input, deployed.input_names, example),
+        (model.graph.output, deployed.output_names, deployed(*example)),
+    ):
+        del described[:]
+        for name, tensor in zip(names, tensors, strict=True):
+            kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.detach().numpy().dtype)
+            described.append(onnx.helper.make_tensor_value_info(name, kind, ["batch", *tensor.shape[1:]]))
+    return model
+
+
 def _try_out(content: bytes, deployed: DeployedPolicy) -> None:
     """Tracing can silently freeze a branch or a size in a user's core, so the file must prove itself."""
     import onnxruntime
 
-    session, predictor = onnxruntime.InferenceSession(content), Predictor(deployed.policy)
-    state = None
+    try:
+        session = onnxruntime.InferenceSession(content)
+    except Exception as error:  # onnxruntime's errors share no narrower class.
+        raise GailkitError(
+            f"onnxruntime cannot load the exported policy ({in_brief(error)}), so nothing is written. "
+            f"Upgrade onnxruntime, or try another --opset; the default is {DEFAULT_OPSET}."
+        ) from error
+    predictor, state = Predictor(deployed.policy), None
     for step in range(_TRIAL_STEPS):
         observations, masks = _observations(deployed.policy, 2, step), _masks(deployed.policy, 2, step)
         feed = dict(zip(deployed.input_names, _inputs(deployed, observations, masks, state), strict=True))

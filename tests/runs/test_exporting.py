@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -34,6 +35,7 @@ def save_run(path, core, actions="box", observations=VECTOR, **changes):
     return path
 
 
+@pytest.mark.parametrize(("options", "opset"), [pytest.param({}, 18, marks=pytest.mark.slow), ({"opset": 15}, 15)])
 @pytest.mark.parametrize(
     ("core", "actions", "observations", "keep"),
     [
@@ -45,9 +47,15 @@ def save_run(path, core, actions="box", observations=VECTOR, **changes):
     ],
     ids=["mlp", "gru-dict", "lstm-tuple", "image", "users-core"],
 )
-def test_onnx_matches_load_policy_over_a_whole_episode(tmp_path, monkeypatch, core, actions, observations, keep):
+def test_onnx_matches_load_policy_over_a_whole_episode(
+    tmp_path, monkeypatch, core, actions, observations, keep, options, opset
+):
     monkeypatch.setitem(CORES._parts, "own", TorchGRU)
-    path = gailkit.export_policy(save_run(tmp_path, core, actions, observations, keep_obs=keep))
+    path = gailkit.export_policy(save_run(tmp_path, core, actions, observations, keep_obs=keep), **options)
+    model = onnx.load(path)
+    onnx.checker.check_model(model, full_check=True)
+    # By ONNX's table of versions, format 8 came with opset 15 and was still current at 18.
+    assert ([each.version for each in model.opset_import], model.ir_version) == ([opset], 8)
     session, policy = onnxruntime.InferenceSession(path.read_bytes()), gailkit.load_policy(tmp_path)
     inputs = {each.name: each for each in session.get_inputs()}
     assert ("state" in inputs) == (core != "mlp")
@@ -65,6 +73,7 @@ def test_onnx_matches_load_policy_over_a_whole_episode(tmp_path, monkeypatch, co
     assert gailkit.__path__[0].encode() not in path.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_core_that_does_not_survive_export_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(CORES._parts, "moody", Moody)
     with pytest.raises(gailkit.GailkitError, match="does not act as the trained one"):
@@ -72,7 +81,25 @@ def test_a_core_that_does_not_survive_export_is_refused(tmp_path, monkeypatch):
     assert not (tmp_path / "policy.onnx").exists()
 
 
+@pytest.mark.slow
 def test_the_command_lists_the_tensors_and_replaces_nothing(tmp_path):
     words = ["export", str(save_run(tmp_path, "gru")), "--out", str(tmp_path / "out.onnx")]
     assert "in   state: tensor(float) [batch, 8]" in CliRunner().invoke(main, words).stdout
     assert "--force" in CliRunner().invoke(main, words).stderr
+
+
+def test_the_command_takes_an_opset_and_refuses_one_that_does_not_exist(tmp_path):
+    words = ["export", str(save_run(tmp_path, "lstm")), "--opset"]
+    for opset in ("10", "999"):
+        assert "Give a whole number from 11 to" in CliRunner().invoke(main, [*words, opset]).stderr
+    size = RunFolder(tmp_path).read_policy("best").state_size
+    assert f"out  next_state: tensor(float) [batch, {size}]" in CliRunner().invoke(main, [*words, "11"]).stdout
+    assert onnx.load(tmp_path / "policy.onnx").opset_import[0].version == 11
+
+
+@pytest.mark.slow
+def test_an_opset_that_the_libraries_cannot_serve_writes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("onnx.defs.onnx_opset_version", lambda: 99)
+    with pytest.raises(gailkit.GailkitError, match="Try --opset 18"):
+        gailkit.export_policy(save_run(tmp_path, "mlp"), opset=99)
+    assert not (tmp_path / "policy.onnx").exists()
