@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import pkgutil
 import sys
 import sysconfig
 import time
@@ -10,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from gailkit.errors import GailkitError, in_brief, missing_extra
 from gailkit.processes.handles import (
@@ -25,7 +25,13 @@ from gailkit.processes.handles import (
 )
 
 _POLL_SECONDS = 0.5
+_TESTED_RAY = "2.61.*"
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Ray has no public switch for these. Each is a module or class, a name in it, and that name's value for a private Ray.
+_PRIVATE_INTERNALS = (
+    ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", False),
+    ("ray._private.node:Node", "start_api_server", lambda *arguments, **options: None),
+)
 
 
 class _Host:
@@ -152,11 +158,23 @@ def on_loopback_only() -> Iterator[None]:
     Ray swaps a loopback address for the machine's public one unless clusters are switched off. And with dashboard
     and usage reporting both off, it still starts a server whose one job is to ask cloud metadata services where it is.
     """
-    with (
-        mock.patch.dict(os.environ, _PRIVATE),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
+    import ray  # Before the environment changes, so that what is put back afterwards is Ray's own setting.
+
+    with ExitStack() as undo:
+        for place, name, stand_in in _PRIVATE_INTERNALS:
+            try:
+                owner = pkgutil.resolve_name(place)
+                undo.callback(setattr, owner, name, getattr(owner, name))
+            except (ImportError, AttributeError) as error:
+                raise GailkitError(
+                    f"Ray {ray.__version__} has no {place}.{name}, which gailkit needs to keep a private Ray off the "
+                    f'network, so none is started. Run pip install "ray=={_TESTED_RAY}", or leave out --ray local.'
+                ) from error
+            setattr(owner, name, stand_in)
+        undo.callback(os.environ.update, {name: os.environ[name] for name in _PRIVATE if name in os.environ})
+        for name, value in _PRIVATE.items():
+            os.environ[name] = value
+            undo.callback(os.environ.pop, name, None)
         yield
 
 
