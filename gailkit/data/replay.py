@@ -32,7 +32,7 @@ class Replay:
         self.added += len(steps)
 
     def sample(self, count: int, generator: np.random.Generator) -> Trajectories:
-        """`count` steps, each drawn by itself: [1, count]."""
-        envs = self.ring.first.shape[1]
-        drawn = generator.integers(min(self.added, len(self.ring)) * envs, size=(1, count))
-        return self.ring[np.divmod(drawn, envs)]
+        """`count` valid steps, each drawn by itself: [1, count]."""
+        valid = np.flatnonzero(self.ring.valid[: self.added])
+        drawn = valid[generator.integers(len(valid), size=(1, count))]
+        return self.ring[np.divmod(drawn, self.ring.first.shape[1])]

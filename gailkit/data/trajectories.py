@@ -31,7 +31,11 @@ class Trajectories:
     truncated: np.ndarray
     """[T, B] the steps after which an episode was cut off, as by a time limit."""
     valid: np.ndarray
-    """[T, B] the steps to learn from. The others are there only to feed a recurrent state."""
+    """[T, B] the steps to learn from.
+
+    In demonstrations, the others were left out by subsampling, and only feed a recurrent state. In a rollout, they are
+    the calls that a vector environment spends on a reset. Those lie between two episodes, and hold filler.
+    """
     states: np.ndarray
     """[T, B, S] the acting policy's recurrent state before each step, which is zero where `first` is set."""
     next_states: np.ndarray

@@ -76,7 +76,7 @@ class AIRLReward(GAILReward):
 
     def _absorbing_reward(self, logit: float, rollout: Trajectories) -> float:
         """Where the expert never terminates, the logit is -inf. The state then pays the lowest step reward, or 0."""
-        return max(logit, min(float(self(rollout).steps.min()), 0.0))
+        return max(logit, min(float(self(rollout).steps[rollout.valid].min()), 0.0))
 
     def _as_stored(self, steps: Trajectories) -> Trajectories:
         """An action's likelihood depends on the recurrent state, so that is kept too."""

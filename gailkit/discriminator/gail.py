@@ -80,7 +80,7 @@ class GAILReward:
         """Add a rollout to the policy's side. Older ones stay, or the discriminator would forget what it rejected."""
         is_first = not self.replay.added
         self.replay.add(self._as_stored(rollout))
-        self.terminations.add(rollout.terminated)
+        self.terminations.add(rollout.terminated[rollout.valid])
         if is_first:  # An untrained discriminator would label this rollout at random.
             self.fit()
         logit = absorbing_logit(self.demos.endings.terminations_per_step, self.terminations.value)
@@ -115,7 +115,7 @@ class GAILReward:
                 "Look for extreme values in the environment, or lower discriminator.learning_rate."
             )
         rewards = self._rewards(logits.reshape(steps.first.shape))
-        metrics = {"learned_reward": float(rewards.mean()), "ending_reward": self.absorbing_reward}
+        metrics = {"learned_reward": float(rewards[steps.valid].mean()), "ending_reward": self.absorbing_reward}
         return Rewards(rewards, self.absorbing_reward, metrics)
 
     def pack(self) -> dict[str, Any]:

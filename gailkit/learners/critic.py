@@ -69,6 +69,8 @@ class Critic(nn.Module):
         return advantages, advantages + values
 
     def fit(self, rollout: Trajectories, targets: np.ndarray) -> dict[str, float]:
+        if not rollout.valid.all():
+            rollout, targets = rollout[rollout.valid][None], targets[rollout.valid]
         mean, deviation = self._track(targets)
         observations = rollout.observations.map(lambda part: self.tensor(part).flatten(0, 1))
         memory = self.memory_features(observations, self.tensor(rollout.states).flatten(0, 1))

@@ -21,7 +21,7 @@ class Batch(Sequences):
 
     raw_actions: Tensor
     advantages: Tensor
-    """Standardised over the rollout, plus the entropy bonus."""
+    """Standardised over the rollout, plus the entropy bonus. They are 0 at steps that are not valid."""
     old_outputs: Tensor
     """The action distribution before the update."""
     old_log_probs: Tensor
@@ -34,12 +34,15 @@ class Batch(Sequences):
         tensor = policy.tensor
         observations, first = rollout.observations.map(tensor), tensor(rollout.first)
         states, raw_actions = tensor(rollout.states), tensor(rollout.raw_actions)
-        standardized = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        valid = rollout.valid
+        standardized = (advantages - advantages[valid].mean()) / (advantages[valid].std() + 1e-8)
         with torch.no_grad():
             old, _ = policy(observations, first, states[0])
         log_probs = old.log_prob(raw_actions)
-        with_bonus = tensor(standardized) - entropy_bonus * (log_probs - log_probs.mean())
-        return Batch(observations, first, states, raw_actions, with_bonus, old.outputs, log_probs)
+        with_bonus = tensor(standardized) - entropy_bonus * (log_probs - log_probs[tensor(valid)].mean())
+        # With these weights, a plain mean over the batch is the mean over its valid steps.
+        weighted = with_bonus * tensor(valid / valid.mean())
+        return Batch(observations, first, states, raw_actions, weighted, old.outputs, log_probs)
 
     @property
     def samples(self) -> Tensor:
