@@ -10,7 +10,7 @@ def numbered(start, stop, envs=1):
     rows = np.arange(start, stop, dtype=np.float32).reshape(-1, envs, 1)
     pixels, marked = rows.astype(np.uint8), rows[..., 0] % 3 == 0
     seen, following = Observations(rows, pixels + 1), Observations(rows + 3, pixels + 4)
-    return Trajectories(seen, rows + 2, following, marked, marked, marked, marked, rows + 5, rows + 6)
+    return Trajectories(seen, rows + 2, following, marked, marked, marked, np.ones_like(marked), rows + 5, rows + 6)
 
 
 def held(replay):
