@@ -39,7 +39,7 @@ class Optimizer:
 
     @property
     def SAVED(self) -> tuple[str, ...]:
-        """What a checkpoint keeps: every attribute of its own. Make them all in `__init__`."""
+        """What a checkpoint keeps: every attribute of its own. A subclass may list fewer, as `SAVED = (...)`."""
         return tuple(name for name in vars(self) if name not in ("policy", "settings"))
 
     def update(self, batch: Batch, extra_loss: ExtraLoss, step_scale: float) -> dict[str, float]:

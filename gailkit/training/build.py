@@ -17,6 +17,7 @@ from gailkit.processes.cluster import ray_pool
 from gailkit.processes.handles import InProcessPool, Pool
 from gailkit.processes.local import LocalPool
 from gailkit.runs.folder import RunFolder
+from gailkit.runs.snapshots import capture
 from gailkit.training.checkpointer import RunState
 from gailkit.training.health import HealthWatch
 from gailkit.training.pacing import PacedCollector
@@ -62,6 +63,7 @@ def build(
         selection=Selection(task),
         health=HealthWatch(cloning is not None),
     )
+    capture(state.parts)  # A plug-in whose state cannot be saved is refused now, and not after it has trained.
     return Runner(task, state, collector, random_state, folder, resumes, force)
 
 

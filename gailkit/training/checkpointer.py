@@ -116,7 +116,7 @@ class Checkpointer:
             if checkpoint.version == 1:
                 content = resume_from_format_1(content, self.state.policy.actions)
             for name, part in self.state.parts.items():
-                restore(part, content["parts"][name])
+                restore(part, content["parts"][name], name, self.state.policy.device)
             self.state.unlogged = content["unlogged"]
             self._started -= content["seconds"]
             logged = content["iteration"] + (content["unlogged"] is None)
