@@ -10,6 +10,10 @@ class GailkitError(Exception):
     """A problem that the user can mend. The message names the cause and the cure."""
 
 
+class MissingDemos(GailkitError):
+    """There is nothing at the path of a demonstration file."""
+
+
 class GailkitWarning(UserWarning):
     """Something suspicious or assumed, after which work goes on."""
 

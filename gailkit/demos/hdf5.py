@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from gailkit.envs.nested import leaves
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, MissingDemos
 
 MOST_BYTES = 16 * 2**30
 MOST_EPISODE_BYTES = 4 * 2**30
@@ -28,7 +28,7 @@ Stored: TypeAlias = "h5py.Dataset | dict[str, Stored]"
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open for reading. Whatever h5py raises inside the block is reported as damage to the file."""
     if not path.exists():
-        raise GailkitError(f"{path} does not exist. Check the path, or record demonstrations with collect-demos.")
+        raise MissingDemos(f"{path} does not exist. Check the path, or record demonstrations with collect-demos.")
     if not path.is_file():
         raise GailkitError(f"{path} is not a file. Name a demonstration file (.h5).")
     try:

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from gailkit.algorithms import total_steps
 from gailkit.envs.source import EnvLike
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, MissingDemos
 from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
 from gailkit.runs.folder import RunFolder
 from gailkit.settings.schema import MACHINE_SETTINGS, Settings
@@ -40,9 +40,8 @@ def read_resumed_request(
         raise GailkitError(f"{folder.path} was trained on demos in memory. Pass the same demos again.")
     try:
         request = read_request(wanted, demos, env, needs_start=not folder.has_checkpoint("resume"))
-    except GailkitError as error:
-        moved = " If the demos have moved, name them with --demos." if "does not exist" in str(error) else ""
-        raise GailkitError(f"{error}{moved}") from error
+    except MissingDemos as error:
+        raise GailkitError(f"{error} If the demos have moved, name them with --demos.") from error
     if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
         raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
     return request

@@ -1,6 +1,5 @@
 """A user's own optimizer or core in a whole run: its state, and the settings that it declares."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -157,6 +157,16 @@ def test_changed_demos_are_noticed_and_moved_ones_can_be_named(tmp_path):
     assert len(log_without_times(gailkit.train(CARTPOLE_DEMOS, resume=run))) == 5
 
 
+def test_a_missing_start_is_not_blamed_on_the_demos(tmp_path):
+    origin = tiny_run(tmp_path / "origin", algo="bc")
+    run = stopped_run(tmp_path / "run", 0, init_from=origin)
+    shutil.rmtree(origin)
+    shutil.rmtree(run / "checkpoints")
+    with pytest.raises(GailkitError, match="origin does not exist") as refusal:
+        gailkit.train(resume=run)
+    assert "--demos" not in str(refusal.value)
+
+
 def test_a_run_without_its_resume_checkpoint_is_never_begun_again(tmp_path):
     run = tiny_run(tmp_path)
     for path in run.glob("checkpoints/resume*"):
