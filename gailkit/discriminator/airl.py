@@ -32,13 +32,15 @@ LOGIT_CLIP = 10.0
 
 
 class AIRLReward(GAILReward):
-    SAVED = (*GAILReward.SAVED, "average", "fits", "average_absorbing_reward")
+    SAVED = (*GAILReward.SAVED, "average", "fits", "average_absorbing_reward", "masks_potential")
     discriminator: ShapedDiscriminator
 
     def __init__(self, policy: Policy, demos: Demonstrations, settings: Settings) -> None:
         blank = np.zeros((len(demos.steps), 1, policy.state_size), np.float32)
         super().__init__(policy, replace(demos, steps=replace(demos.steps, states=blank)), settings)
         self.average, self.fits, self.average_absorbing_reward = copy.deepcopy(self.discriminator), 0, 0.0
+        self.masks_potential = True
+        """False in a run that began in checkpoint format 1, whose networks were fitted without the mask."""
 
     def fit(self) -> Metrics:
         if self.policy.state_size:
@@ -58,6 +60,7 @@ class AIRLReward(GAILReward):
             "motion": self.settings.motion,
             "width": self.settings.width,
             "gamma": self.average.gamma,
+            "masks_potential": self.masks_potential,
             "ending_reward": self.average_absorbing_reward,
             "weights": {name: value.cpu() for name, value in self.average.state_dict().items()},
         }
@@ -68,7 +71,8 @@ class AIRLReward(GAILReward):
         return ShapedDiscriminator(*layouts, self.settings.motion, self.settings.width, settings.critic.gamma)
 
     def _logits(self, inputs: Tensor, *sides: Trajectories) -> tuple[Tensor, ...]:
-        outputs = self.discriminator(inputs).chunk(len(sides))
+        terminated = np.concatenate([side.terminated for side in sides]) & self.masks_potential
+        outputs = self.discriminator(inputs, terminated).chunk(len(sides))
         return tuple(f - log_likelihood(self.policy, side) for f, side in zip(outputs, sides, strict=True))
 
     def _rewards(self, logits: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ class FrozenReward:
                 policy.observations, policy.actions, packed["motion"], packed["width"], packed["gamma"]
             )
             self._network.load_state_dict(packed["weights"])
+            self._masks_potential = bool(packed.get("masks_potential"))  # Format 1 has no mask.
             self._absorbing_value = float(packed["gamma"] * packed["ending_reward"] / (1 - packed["gamma"]))
 
     def __call__(self, observation: Any, action: Any, next_observation: Any, terminated: Any = False) -> Any:
@@ -48,7 +49,9 @@ class FrozenReward:
     ) -> np.ndarray:
         with torch.inference_mode():
             inputs = self._network.inputs(now, raw_actions, following)
-            return self._network(inputs).numpy() + self._absorbing_value * terminated
+            return (
+                self._network(inputs, terminated & self._masks_potential).numpy() + self._absorbing_value * terminated
+            )
 
 
 def load_reward(run: str | os.PathLike[str]) -> FrozenReward:

@@ -75,8 +75,9 @@ class ShapedDiscriminator(Discriminator):
         of_reward = super().inputs(observations, raw_actions, next_observations)
         return torch.cat([of_reward, self.encoder(next_observations.map(self.tensor))], dim=-1)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        size = self.encoder.size
+    def forward(self, inputs: Tensor, terminated: np.ndarray | bool = False) -> Tensor:
+        """h(s') is 0 where `terminated` [N] is set. Otherwise h would pay for where an episode ends, like a reward."""
+        size, goes_on = self.encoder.size, self.tensor(np.asarray(np.logical_not(terminated)))
         g, h = self.network.children()
-        shaping = self.gamma * h(inputs[:, -size:]) - h(inputs[:, :size])
+        shaping = self.gamma * goes_on * h(inputs[:, -size:]) - h(inputs[:, :size])
         return g(inputs[:, :-size]) + shaping

@@ -35,6 +35,7 @@ def _discriminator(old: dict[str, Any], envs: int, actions: ActionLayout) -> dic
     new |= {"replay": _replay(old["replay"], envs, actions), "absorbing_reward": old.get("latest_ending", 0.0)}
     if "average" in old:
         new |= {"average": old["average"], "fits": old["updates"], "average_absorbing_reward": old["average_ending"]}
+        new |= {"masks_potential": False}
     return new
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,13 +12,16 @@ from gailkit.discriminator.airl import AIRLReward, log_likelihood
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.distributions import Gaussian
 from gailkit.policies.sequences import states_along
+from gailkit.runs.folder import RunFolder
 from tests.synthetic import make_demos, make_policy, make_rollout, make_settings
 from tests.toy_envs import PENDULUM_DEMOS, tiny_run
 
 
-def make_reward(policy):
-    settings = make_settings(discriminator={"width": 8, "updates": 1}, rollout={"envs": 3, "steps": 12})
-    return AIRLReward(policy, make_demos(policy), settings)
+def make_reward(policy, terminated=False):
+    discriminator = {"width": 8, "updates": 1, "motion": False, "gradient_penalty": 0.1}
+    settings = make_settings(discriminator=discriminator, critic={"gamma": 0.9}, rollout={"envs": 3, "steps": 12})
+    torch.manual_seed(0)
+    return AIRLReward(policy, make_demos(policy, terminated=terminated), settings)
 
 
 def test_a_clipped_action_has_the_mass_beyond_its_bound():
@@ -46,7 +51,7 @@ def test_the_experts_states_are_those_of_stepping_through_each_episode():
     np.testing.assert_allclose(states_along(policy, demos)[:, 0], expected, atol=1e-6)
 
 
-def test_the_reward_is_shaped_f_less_the_log_likelihood():
+def test_the_reward_is_f_less_the_log_likelihood_with_no_potential_after_a_termination():
     policy = make_policy(actions="discrete")
     reward, rollout = make_reward(policy), make_rollout(policy)
     reward.observe(rollout)
@@ -56,10 +61,46 @@ def test_the_reward_is_shaped_f_less_the_log_likelihood():
         network.encoder(each.map(policy.tensor)) for each in (steps.observations, steps.next_observations)
     )
     g, h = network.network.reward, network.network.potential
-    f = g(torch.cat([now, actions], 1)) + 0.99 * h(following) - h(now)
+    f = g(torch.cat([now, actions], 1)) + 0.9 * h(following) * torch.from_numpy(~steps.terminated) - h(now)
+    assert steps.terminated.any()
+    assert steps.truncated.any()
     rewards = reward(rollout)
     assert_close(torch.from_numpy(rewards.steps).ravel(), f - log_likelihood(policy, steps))
     assert rewards.absorbing <= rewards.steps.min()
+
+
+def test_the_mask_reaches_the_loss_of_both_sides_and_not_the_gradient_penalty():
+    policy = make_policy()
+    rollout = make_rollout(policy)
+
+    def first_fit(expert_ends, policy_ends):
+        reward = make_reward(policy, expert_ends)
+        fits, fit = [], reward.fit
+        reward.fit = lambda: fits.append(fit())
+        reward.observe(replace(rollout, terminated=rollout.terminated & policy_ends))
+        reward.fit()
+        return fits[0]
+
+    fits = [first_fit(False, False), first_fit(True, False), first_fit(False, True)]
+    assert len({each["discriminator_loss"] for each in fits}) == 3
+    assert len({each["gradient_penalty"] for each in fits}) == 1
+
+
+def test_a_frozen_reward_pays_the_absorbing_state_in_place_of_the_next_potential(tmp_path):
+    run = tiny_run(tmp_path, settings={"discriminator.motion": False, "critic.gamma": 0.9}, algo="airl")
+    reward, absorbing = (
+        gailkit.load_reward(run),
+        RunFolder(run).read_checkpoint("last").content["reward"]["ending_reward"],
+    )
+    now, near, far = np.zeros(4), np.full(4, 0.01), np.full(4, 0.1)
+    assert reward(now, 1, near) != reward(now, 1, far)
+    assert reward(now, 1, near, True) == reward(now, 1, far, True)
+    network = reward._network
+    potential = network.network.potential(
+        network.encoder(reward._policy.observations.encode(far[None]).map(torch.tensor))
+    )
+    expected = reward(now, 1, far) - 0.9 * potential.item() + 0.9 * absorbing / (1 - 0.9)
+    assert reward(now, 1, far, True) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1"])
