@@ -39,12 +39,18 @@ class AIRLReward(GAILReward):
         blank = np.zeros((len(demos.steps), 1, policy.state_size), np.float32)
         super().__init__(policy, replace(demos, steps=replace(demos.steps, states=blank)), settings)
         self.average, self.fits, self.average_absorbing_reward = copy.deepcopy(self.discriminator), 0, 0.0
+        self.acting_policy = copy.deepcopy(policy)
         self.masks_potential = True
         """False in a run that began in checkpoint format 1, whose networks were fitted without the mask."""
 
+    def observe(self, rollout: Trajectories) -> None:
+        """pi is the policy that took these steps. The learner will have moved on from it by the time of `fit`."""
+        self.acting_policy.load_state_dict(self.policy.state_dict())
+        super().observe(rollout)
+
     def fit(self) -> Metrics:
         if self.policy.state_size:
-            self.expert.states[:] = states_along(self.policy, self.demos.steps)[self.expert_rows]
+            self.expert.states[:] = states_along(self.acting_policy, self.demos.steps)[self.expert_rows]
         metrics = super().fit()
         self.fits += 1
         self.average_absorbing_reward += (self.absorbing_reward - self.average_absorbing_reward) / self.fits
@@ -73,7 +79,7 @@ class AIRLReward(GAILReward):
     def _logits(self, inputs: Tensor, *sides: Trajectories) -> tuple[Tensor, ...]:
         terminated = np.concatenate([side.terminated for side in sides]) & self.masks_potential
         outputs = self.discriminator(inputs, terminated).chunk(len(sides))
-        return tuple(f - log_likelihood(self.policy, side) for f, side in zip(outputs, sides, strict=True))
+        return tuple(f - log_likelihood(self.acting_policy, side) for f, side in zip(outputs, sides, strict=True))
 
     def _rewards(self, logits: np.ndarray) -> np.ndarray:
         return logits.clip(-LOGIT_CLIP, LOGIT_CLIP)

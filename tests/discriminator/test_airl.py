@@ -69,6 +69,23 @@ def test_the_reward_is_f_less_the_log_likelihood_with_no_potential_after_a_termi
     assert rewards.absorbing <= rewards.steps.min()
 
 
+@pytest.mark.parametrize("core", ["mlp", "gru"])
+def test_the_discriminator_reads_the_policy_that_acted_and_not_the_updated_one(core):
+    def fits(update):
+        policy = make_policy(core)
+        reward, rollout, metrics = make_reward(policy), make_rollout(policy), []
+        for _ in range(2):
+            reward.observe(rollout)
+            with torch.no_grad():
+                policy.input_layer.bias += update
+            metrics.append(reward.fit())
+        return metrics
+
+    still, moved = fits(0.0), fits(1.0)
+    assert still[0] == moved[0]
+    assert still[1]["discriminator_loss"] != moved[1]["discriminator_loss"]
+
+
 def test_the_mask_reaches_the_loss_of_both_sides_and_not_the_gradient_penalty():
     policy = make_policy()
     rollout = make_rollout(policy)
