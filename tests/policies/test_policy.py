@@ -3,6 +3,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gailkit.data.demonstrations import observation_changes
 from gailkit.envs.observations import Observations
 from gailkit.policies.cores import GRU
 from gailkit.policies.fast.actor import ArrayActor
@@ -27,17 +28,17 @@ def assert_acting_equals_the_unroll(policy):
         distribution, states = policy(observations, first, policy.tensor(rollout.states[0]))
     stepwise = np.stack([actor(rollout.observations[step], rollout.states[step])[0] for step in range(12)])
     assert_allclose(stepwise, distribution.outputs, rtol=1e-4, atol=1e-5)
-    assert_allclose(rollout.states[1:], states, rtol=1e-4, atol=1e-5)
+    assert_allclose(rollout.next_states, states, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("actions", ACTIONS)
 @pytest.mark.parametrize("core", ALL_CORES)
 def test_acting_step_by_step_equals_the_batched_unroll(core, actions):
     policy = make_policy(core, actions)
-    demos = make_demos(policy)
+    demos = make_demos(policy).steps.flat()
     # Narrow demos, so that some standardised inputs are clipped.
     policy.encoder.fit(demos.observations.map(lambda part: part * [0.1, 1, 2][: part.shape[1]]))
-    policy.motion.fit(demos.changes * [1, 0.1, 2], policy.observations.continuous)
+    policy.motion.fit(observation_changes(demos) * [1, 0.1, 2], policy.observations.continuous)
     assert_acting_equals_the_unroll(policy)
 
 
