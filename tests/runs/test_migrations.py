@@ -1,0 +1,77 @@
+"""Runs of format 1. gailkit 0.1.0 stopped both samples after 3 of their 5 iterations, with their replays wrapped round.
+
+`expected.json` holds what that release went on to log, and what its frozen reward gave.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import gailkit
+from gailkit.discriminator.airl import AIRLReward
+from gailkit.runs.folder import RunFolder
+from tests.toy_envs import Stop, log_without_times, outcome, stop_after
+
+SAMPLES = Path(__file__).parents[1] / "data" / "run-v1-stopped"
+DEMOS, EXPECTED = SAMPLES / "demos.h5", json.loads((SAMPLES / "expected.json").read_text())
+each_sample = pytest.mark.parametrize("name", ["gail", "airl"])
+pytestmark = pytest.mark.filterwarnings("error::gailkit.GailkitWarning")
+
+
+def copy_of(name, folder):
+    return shutil.copytree(SAMPLES / name, folder / name)
+
+
+@each_sample
+def test_a_stopped_run_takes_the_step_that_the_release_took(tmp_path, monkeypatch, name):
+    def observe_as_the_release_did(reward, rollout):
+        """It fitted AIRL's discriminator to the updated policy, which is the one difference."""
+        reward.acting_policy = reward.policy
+        observe(reward, rollout)
+
+    observe = AIRLReward.observe
+    monkeypatch.setattr(AIRLReward, "observe", observe_as_the_release_did)
+    log, expected = (
+        log_without_times(gailkit.train(DEMOS, resume=copy_of(name, tmp_path))),
+        EXPECTED[name]["next_iteration"],
+    )
+    assert log[:4] == log_without_times(SAMPLES / name)
+    assert {key: log[4][key] for key in expected} == pytest.approx(expected, rel=1e-3, abs=1e-6)
+    assert [line["env_steps"] for line in log] == [0, 32, 64, 96, 128, 160]
+
+
+@each_sample
+def test_a_migrated_run_can_be_stopped_and_resumed_again(tmp_path, name):
+    once, twice = copy_of(name, tmp_path / "once"), copy_of(name, tmp_path / "twice")
+    assert RunFolder(twice).read_checkpoint("resume").version == 1
+    with pytest.raises(Stop):
+        gailkit.train(DEMOS, resume=twice, callback=stop_after(4))
+    assert RunFolder(twice).read_checkpoint("resume").version > 1
+    assert outcome(gailkit.train(DEMOS, resume=twice)) == outcome(gailkit.train(DEMOS, resume=once))
+
+
+def test_a_frozen_reward_gives_the_values_that_it_gave_and_its_run_goes_on_without_the_mask(tmp_path):
+    run, step = copy_of("airl", tmp_path), ([0, 0, 0.1, 0], 1, [0, 0.2, 0.1, -0.3])
+    rewards = [gailkit.load_reward(run)(*step, terminated) for terminated in (False, True)]
+    assert rewards == pytest.approx(EXPECTED["airl"]["rewards"], abs=1e-5)
+    gailkit.train(DEMOS, resume=run)
+    assert RunFolder(run).read_checkpoint("last").content["reward"]["masks_potential"] is False
+
+
+@pytest.mark.slow
+@each_sample
+def test_a_run_loads_reports_and_exports_and_stays_as_it_is(tmp_path, name):
+    run = copy_of(name, tmp_path)
+    before = {path: path.read_bytes() for path in run.rglob("*.*")}
+    report = json.loads(gailkit.report(run, tmp_path / "report.json", episodes=1).read_text())
+    assert str(gailkit.load_demos(DEMOS).returns.mean()) in json.dumps(report)
+    session = onnxruntime.InferenceSession(gailkit.export_policy(run, tmp_path / "policy.onnx").read_bytes())
+    seen = np.random.default_rng(0).normal(0, 0.2, (50, 4)).astype(np.float32)
+    states = {each.name: np.zeros((50, each.shape[1]), np.float32) for each in session.get_inputs()[1:]}
+    actions, _ = gailkit.load_policy(run).predict(seen, deterministic=True)
+    assert session.run(None, {"observation": seen, **states})[0].tolist() == actions.tolist()
+    assert before == {path: path.read_bytes() for path in before}
