@@ -18,3 +18,16 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("GAILKIT_REFERENCE_DATA names no folder")
     return folder.absolute()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def few_points(request):
+    """The distance to the demos would take most of a tiny run's time, so here it compares fewer points.
+
+    Other processes would not follow, so the tests that compare a run with one of theirs keep the real number.
+    """
+    spans_processes = {"sweeps", "processes", "test_stress.py"} & set(request.path.parts[-2:])
+    with pytest.MonkeyPatch.context() as patch:
+        if not spans_processes:
+            patch.setattr("gailkit.evaluation.distance.POINTS", 128)
+        yield

@@ -17,7 +17,7 @@ CHOICES = np.arange(STEPS) % 2
 
 
 @pytest.fixture(autouse=True)
-def few_points(monkeypatch):
+def as_many_points_as_steps(monkeypatch):
     monkeypatch.setattr(distance, "POINTS", STEPS)
 
 

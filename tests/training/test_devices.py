@@ -92,11 +92,6 @@ def placed(monkeypatch):
     return policies
 
 
-@pytest.fixture(autouse=True)
-def few_points(monkeypatch):
-    monkeypatch.setattr("gailkit.evaluation.distance.POINTS", 16)
-
-
 def camera():
     return AnySpaces(CAMERA, gym.spaces.Discrete(2))
 
