@@ -5,18 +5,14 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_flag, env_kwargs_option
+from gailkit.cli.common import Command, env_kwargs_option, env_option, wrapper_option
 from gailkit.shell import command_line
 
 
 @click.command("collect-demos", cls=Command)
-@click.option(
-    "--env",
-    metavar="ID",
-    help="A Gymnasium id, or module:ID to import the module that registers it.  "
-    "[default: that of the run or the file added to, else CartPole-v1]",
-)
+@env_option("that of the run or the file added to, else CartPole-v1")
 @env_kwargs_option
+@wrapper_option
 @click.option("--expert", metavar="SPEC", default="train", show_default=True, help="Who acts; see above.")
 @click.option(
     "--expert-algo",
@@ -35,6 +31,7 @@ from gailkit.shell import command_line
 )
 @click.option("--episodes", type=int, metavar="N", default=10, show_default=True, help="How many episodes to keep.")
 @click.option("--min-return", type=float, metavar="R", help="Drop episodes with a lower return, and play more.")
+@click.option("--successful-only", is_flag=True, help="Drop episodes that do not end in success, and play more.")
 @click.option("--stochastic", is_flag=True, help="Sample the expert's actions instead of taking its likeliest.")
 @click.option("--keys", metavar="KEY=ACTION,...", help="For a human, as in left=0,right=2,none=1.  [default: arrows]")
 @click.option("--fps", type=float, metavar="N", help="A human's steps per second.  [default: the environment's]")
@@ -44,7 +41,13 @@ from gailkit.shell import command_line
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 def collect_demos(
-    env: str | None, env_kwargs: dict[str, Any] | None, expert: str, out: Path | None, quiet: bool, **options: Any
+    env: str | None,
+    env_kwargs: dict[str, Any] | None,
+    wrappers: tuple[str, ...],
+    expert: str,
+    out: Path | None,
+    quiet: bool,
+    **options: Any,
 ) -> None:
     """Record an expert's episodes in a demonstration file.
 
@@ -60,19 +63,25 @@ def collect_demos(
     Loading a Stable-Baselines3 zip or a VecNormalize file can run code: use only files that you trust.
     """
     from gailkit.demos.store import count_episodes, default_path, read_file
+    from gailkit.envs.source import flags_to_repeat
+    from gailkit.envs.success import recorded_success_rate
     from gailkit.experts import collection
 
-    out = out or default_path(collection.choose_env(env, env_kwargs, expert, None).name)
+    out = out or default_path(collection.choose_env(env, env_kwargs, wrappers, expert, None).short_name)
     existing = read_file(out) if options["append"] and out.is_file() else None
-    source = collection.choose_env(env, env_kwargs, expert, existing)
+    source = collection.choose_env(env, env_kwargs, wrappers, expert, existing)
     demos = collection.collect_demos(source, expert, out=out, progress=not quiet, **options)
 
-    assert demos.returns is not None
     count = len(demos.episodes)
     what = f"{count} episode{'s' * (count > 1)} of {source.name} ({demos.steps:,} steps"
-    what += f", mean return {demos.returns.mean():.6g})"
+    what += (
+        ""
+        if (rate := recorded_success_rate(each.success for each in demos.episodes)) is None
+        else f", success {rate:.0%}"
+    )
+    what += ", no rewards)" if demos.returns is None else f", mean return {demos.returns.mean():.6g})"
     if existing is None:
         click.echo(f"Wrote {what} to {out}")
     else:
         click.echo(f"Added {what} to {out}, which now holds {count_episodes(out)}")
-    click.echo(f"Next: {command_line('train', '--demos', out, *env_flag(env))}")
+    click.echo(f"Next: {command_line('train', '--demos', out, *flags_to_repeat(demos))}")

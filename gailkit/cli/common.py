@@ -8,12 +8,18 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
 
 from gailkit.errors import GailkitError, GailkitWarning
+from gailkit.shell import command_line, typed_words
+
+if TYPE_CHECKING:
+    from gailkit.envs.source import NamesEnv
 
 # Markup is off, so that brackets in users' names and paths print as they are.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -26,11 +32,18 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)
         self.params.append(click.Option(["--debug"], is_flag=True, help="Show a traceback with errors."))
 
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        context.meta["gailkit.words"] = [self.name, *args]
+        return super().parse_args(context, args)
+
     def invoke(self, context: click.Context) -> Any:
         debug = context.params.pop("debug") or context.find_root().params.get("debug")
+        context.call_on_close(partial(typed_words.reset, typed_words.set(context.meta["gailkit.words"])))
+        # Many environments may each give the same warning.
+        show_once = cache(lambda text: messages.print(f"Warning: {text}", style="yellow"))
         with warnings.catch_warnings():
             warnings.simplefilter("always", GailkitWarning)
-            warnings.showwarning = lambda message, *_, **__: messages.print(f"Warning: {message}", style="yellow")
+            warnings.showwarning = lambda message, *_, **__: show_once(str(message))
             try:
                 return super().invoke(context)
             except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
@@ -74,9 +87,25 @@ def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def env_flag(env: str | None) -> list[str]:
-    """The --env flag that the next command needs too, because files never cause a module to be imported."""
-    return ["--env", env] if env and ":" in env else []
+def env_flags(options: dict[str, Any]) -> list[str]:
+    """The flags for the environment as they were typed, for a next command that is to use the same one."""
+    flags = ["--env", options["env"]] if options["env"] else []
+    flags += ["--env-kwargs", json.dumps(options["env_kwargs"])] if options["env_kwargs"] else []
+    return [*flags, *(word for wrapper in options["wrappers"] for word in ("--wrapper", wrapper))]
+
+
+def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any]) -> str:
+    """The line that follows a command on a demonstration file. It says "Next:" only if it can be run as it stands."""
+    import gymnasium
+
+    from gailkit.envs.wrappers import wrapper_flags
+
+    wrappers = options["wrappers"] or wrapper_flags(stored.env_wrappers)[1::2]
+    flags = env_flags(options | {"env": options["env"] or stored.env_import, "wrappers": wrappers})
+    if "--env" in flags or (stored.env_id or "").rpartition(":")[2] in gymnasium.registry:
+        return f"Next: {command_line('train', '--demos', file, *flags)}"
+    env = f"MODULE:{stored.env_id.rpartition(':')[2]}" if stored.env_id else "ID"
+    return f"To train, name the environment: {command_line('train', '--demos', file, '--env', env, *flags)}"
 
 
 def _json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:
@@ -92,6 +121,18 @@ def _json_object(context: click.Context, parameter: click.Parameter, text: str |
     return value
 
 
+def env_option(default: str) -> Any:
+    kinds = "A Gymnasium id, module:ID to import it first, or a factory as file.py:name or module:name."
+    return click.option("--env", metavar="ENV", help=f"{kinds} Default: {default}.")
+
+
 env_kwargs_option = click.option(
     "--env-kwargs", metavar="JSON", callback=_json_object, help="Arguments for the environment, as a JSON object."
+)
+wrapper_option = click.option(
+    "--wrapper",
+    "wrappers",
+    metavar="NAME",
+    multiple=True,
+    help="""One of gymnasium.wrappers, or module:Class, with any arguments as in 'NAME:{"key": 1}'; repeatable.""",
 )

@@ -2,11 +2,21 @@
 
 import math
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gailkit.cli.common import Command, env_flag, env_kwargs_option, messages, print_json, stdout_reserved
+from gailkit.cli.common import (
+    Command,
+    env_flags,
+    env_kwargs_option,
+    env_option,
+    messages,
+    print_json,
+    stdout_reserved,
+    wrapper_option,
+)
 from gailkit.errors import GailkitError
 from gailkit.shell import command_line
 
@@ -22,8 +32,9 @@ _SCORE_TOO_LOW = 3  # 1 is an error, and 2 a mistyped command.
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Decides the episodes' starts.")
 @click.option("--stochastic", is_flag=True, help="Sample actions, in place of taking the most likely.")
 @click.option("--checkpoint", type=click.Choice(["best", "last"]), default="best", show_default=True)
-@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: the run's own.")
+@env_option("the run's own")
 @env_kwargs_option
+@wrapper_option
 @click.option("--min-score", type=float, metavar="S", help="Exit with status 3 if the normalized score is lower.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def evaluate_command(run: str, as_json: bool, min_score: float | None, **options: Any) -> None:
@@ -64,7 +75,15 @@ def _print(run: str, result: "Evaluation", options: dict[str, Any]) -> None:
     click.echo(f"  expert  {_shown(result.expert_return)}")
     click.echo(f"  random  {_shown(result.random_return)}")
     click.echo(f"  score   {_shown(result.normalized_score, 3)}  (0 is random, 1 is the expert)")
-    click.echo(f"Next: {command_line('report', run, *env_flag(options['env']))}")
+    click.echo(f"Next: {command_line('report', run, *env_flags(options), *_free_report(run))}")
+
+
+def _free_report(run: str) -> list[object]:
+    """The flags that give a report somewhere to go, if report.html is taken. Only this run's own may be replaced."""
+    if not Path("report.html").exists():
+        return []
+    own = Path(run, "report.html")
+    return ["--out", own, "--force"] if own.exists() else ["--out", own]
 
 
 def _shown(value: float | None, decimals: int = 1) -> str:

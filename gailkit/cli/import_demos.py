@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_flag, env_kwargs_option
-from gailkit.shell import command_line
+from gailkit.cli.common import Command, env_kwargs_option, next_training, wrapper_option
 
 
 def _columns(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -21,6 +20,7 @@ def _columns(context: click.Context, parameter: click.Parameter, texts: tuple[st
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--env", metavar="ID", help="Check against this environment, and settle endings by its time limit.")
 @env_kwargs_option
+@wrapper_option
 @click.option("--format", metavar="NAME", help="[default: detected]")
 @click.option("--obs-keys", metavar="A,B", default="", help="The keys or columns of the observation, in order.")
 @click.option("--max-episode-steps", type=int, metavar="N", help="The time limit that it was recorded under.")
@@ -41,6 +41,7 @@ def import_command(source: Path, out: Path | None, **options: Any) -> None:
     2, openai/baselines and imitation, and CSV or TSV tables. It never unpickles.
     """
     from gailkit.demos.importing import import_demos
+    from gailkit.envs.source import StoredEnv
 
     out = out or Path("demos", f"{source.resolve().stem}.h5")
     found = import_demos(source, out, **options)
@@ -50,5 +51,6 @@ def import_command(source: Path, out: Path | None, **options: Any) -> None:
     for note in found.notes:
         click.echo(f"  {note}")
     click.echo(f"Wrote {out}")
-    flag = env_flag(options["env"]) if found.env_id else ["--env", "ID"]
-    click.echo(f"Next: {command_line('train', '--demos', out, *flag)}")
+    # The file now holds the arguments, and any id that needs no import.
+    typed = options | {"env": options["env"] if ":" in (options["env"] or "") else None, "env_kwargs": None}
+    click.echo(next_training(out, StoredEnv(found.env_id), typed))

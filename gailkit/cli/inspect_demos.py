@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_flag, env_kwargs_option, print_json, stdout_reserved
+from gailkit.cli.common import Command, env_kwargs_option, next_training, print_json, stdout_reserved, wrapper_option
 from gailkit.errors import GailkitError, warn
-from gailkit.shell import command_line
 
 
 @click.command("inspect-demos", cls=Command)
@@ -18,12 +17,14 @@ from gailkit.shell import command_line
     "--env", metavar="ID", help="The environment to check against, as ID or module:ID.  [default: the file's]"
 )
 @env_kwargs_option
-def inspect_demos(file: Path, as_json: bool, replay: bool, env: str | None, env_kwargs: dict[str, Any] | None) -> None:
+@wrapper_option
+def inspect_demos(file: Path, as_json: bool, replay: bool, **options: Any) -> None:
     """Summarise and check a demonstration file."""
     from gailkit.demos import inspection
+    from gailkit.envs.source import StoredEnv
 
     with stdout_reserved():
-        summary = inspection.inspect_demos(file, replay=replay, env=env, env_kwargs=env_kwargs)
+        summary = inspection.inspect_demos(file, replay=replay, **options)
     if as_json:
         print_json(summary)
     else:
@@ -36,14 +37,18 @@ def inspect_demos(file: Path, as_json: bool, replay: bool, env: str | None, env_
             "Check the environment's version and --env-kwargs, and that each action is stored beside its observation."
         )
     if not as_json:
-        flag = env_flag(env) if summary["env_id"] else ["--env", env or "ID"]
-        click.echo(f"Next: {command_line('train', '--demos', file, *flag)}")
+        stored = StoredEnv(summary["env_id"], {}, summary["env_wrappers"], summary["env_import"])
+        click.echo(next_training(file, stored, options))
 
 
 def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     episodes, arguments = summary["episodes"], summary["env_kwargs"]
     rows = [
-        ("Environment", f"{summary['env_id'] or 'not named'}{f' {arguments}' if arguments else ''}"),
+        (
+            "Environment",
+            f"{summary['env_id'] or summary['env_import'] or 'not named'}{f' {arguments}' if arguments else ''}",
+        ),
+        *(("Wrapper", wrapper) for wrapper in summary["env_wrappers"]),
         ("Episodes", f"{episodes:,}"),
         ("Steps", f"{summary['steps']:,}"),
         ("Length", _spread(summary, "length")),

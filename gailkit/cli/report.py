@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_kwargs_option, messages, stdout_reserved
+from gailkit.cli.common import Command, env_kwargs_option, env_option, messages, stdout_reserved, wrapper_option
 
 
 @click.command("report", cls=Command)
@@ -14,8 +14,9 @@ from gailkit.cli.common import Command, env_kwargs_option, messages, stdout_rese
 @click.option("--video", is_flag=True, help="Show the policy at work, in an HTML report.")
 @click.option("--episodes", type=click.IntRange(min=1), default=20, show_default=True, help="Episodes for each policy.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Decides the episodes' starts.")
-@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: each run's own.")
+@env_option("each run's own")
 @env_kwargs_option
+@wrapper_option
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def report_command(runs: tuple[str, ...], out: str, **options: Any) -> None:
     """Judge and compare runs in one self-contained file. A folder of runs stands for all of them."""
@@ -28,4 +29,5 @@ def report_command(runs: tuple[str, ...], out: str, **options: Any) -> None:
 
 def announce(path: Path) -> None:
     click.echo(f"Wrote {path}")
-    click.echo(f"Next: open {path.absolute().as_uri() if path.suffix == '.html' else path}")
+    if path.suffix == ".html":
+        click.echo(f"Open {path.absolute().as_uri()}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, messages
+from gailkit.cli.common import Command, env_option, messages, wrapper_option
 from gailkit.cli.report import announce
 from gailkit.errors import GailkitError
 
@@ -15,7 +15,8 @@ from gailkit.errors import GailkitError
 @click.option("--out", metavar="DIR", help="Default: a folder under runs/, named after the file.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Runs at a time. Default: one for each core.")
 @click.option("--ray", metavar="ADDRESS", help="Train on a Ray cluster; local starts a private one.")
-@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: that of each run's demos.")
+@env_option("that of each run's demos")
+@wrapper_option
 @click.option("--force", is_flag=True, help="Begin every run again.")
 def sweep_command(file: str, out: str | None, **options: Any) -> None:
     """Train a grid of settings and seeds, and compare them in a report. Run it again to go on after a stop.

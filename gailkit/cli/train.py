@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_kwargs_option, messages
+from gailkit.cli.common import Command, env_kwargs_option, env_option, messages, wrapper_option
 from gailkit.errors import GailkitError
 from gailkit.shell import command_line
 
@@ -17,6 +17,8 @@ _SETTING_OF_FLAG = {
     "steps": "run.steps",
     "seed": "run.seed",
     "max_episodes": "demos.max_episodes",
+    "successful_only": "demos.successful_only",
+    "min_return": "demos.min_return",
     "subsample": "demos.subsample",
     "keep_obs": "policy.keep_obs",
     "workers": "rollout.workers",
@@ -40,8 +42,9 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @click.option(
     "--demos", metavar="FILE", multiple=True, help="Demonstrations; repeatable. Default: the one file in demos/."
 )
-@click.option("--env", metavar="ID", help="A Gymnasium id, or module:ID. Default: the demos' own.")
+@env_option("the demos' own")
 @env_kwargs_option
+@wrapper_option
 @click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
 @click.option("--optimizer", metavar="trpo|ppo|a2c", help="Default: trpo.")
 @click.option(
@@ -56,6 +59,8 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @click.option("--resume", metavar="RUN", help="Go on with a run, with its settings. --steps extends it.")
 @click.option("--init-from", metavar="RUN", help="Start from another run's best policy.")
 @click.option("--state-only", is_flag=True, default=None, help="Ignore the demos' actions.")
+@click.option("--successful-only", is_flag=True, default=None, help="Use only the episodes that succeeded.")
+@click.option("--min-return", type=float, metavar="R", help="Use only the episodes with at least this return.")
 @click.option("--max-episodes", type=_COUNT, help="Use only the first N episodes.")
 @click.option("--subsample", type=_COUNT, help="Use only every Kth transition.")
 @click.option("--keep-obs", metavar="PARTS", help="See only these parts of the observation: 0:5 or 0,2 or key,key.")
@@ -81,6 +86,7 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 def train_command(
     demos: tuple[str, ...],
     env: str | None,
+    wrappers: tuple[str, ...],
     out: str | None,
     force: bool,
     resume: str | None,
@@ -100,7 +106,7 @@ def train_command(
     named["cloning.enabled"] = False if no_bc else None
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
     files = demos if demos or resume else _demos_by_default(changes, env)
-    runner = prepare_run(changes, files, env, out, resume, force, ray, config)
+    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers)
     run, more = runner.folder.path, runner.task.record.env_flag
     go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
     try:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from gailkit.envs.checked import failure
 from gailkit.envs.masks import MISSING_MASK, find_mask
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
@@ -30,7 +31,7 @@ def calling(method: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _failure(method, error) from error
+        raise failure(method, error) from error
 
 
 def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
@@ -48,7 +49,7 @@ def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
         raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
         numbers = np.array(rewards, dtype=float).reshape(len(envs))
     except Exception as error:
-        raise _failure("step", error) from error
+        raise failure("step", error) from error
     seen = with_masks(_encode(raw, layout, "step"), layout, envs, infos, terminated, truncated)
     return Step(seen, numbers, terminated, truncated, infos)
 
@@ -84,9 +85,3 @@ def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Obser
             "Mend the simulator, or end the episode before it diverges."
         )
     return encoded
-
-
-def _failure(method: str, error: Exception) -> GailkitError:
-    return GailkitError(
-        f"The environment raised an error in {method}(): {type(error).__name__}: {error}. --debug shows where."
-    )

@@ -50,6 +50,10 @@ class Demos:
     provenance: dict[str, Any] = field(default_factory=dict)
     masks: dict[str, list[int]] = field(default_factory=dict)
     """Named subsets, such as robomimic's "train" and "valid", as indices into `episodes`."""
+    env_wrappers: list[str] = field(default_factory=list)
+    """As `--wrapper` takes them, innermost first."""
+    env_import: str | None = None
+    """What `--env` was, if it imported something. It is only ever shown, in commands for the user to type."""
 
     @property
     def steps(self) -> int:

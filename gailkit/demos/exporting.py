@@ -111,9 +111,9 @@ def _with_spaces(header: Demos, first: Episode, env: EnvLike | None, path: Path)
     if env is None and header.observation_space is not None and header.action_space is not None:
         return header
     try:
-        source = EnvSource.choose(env, None, header.env_id, header.env_kwargs)
+        source = EnvSource.choose(env, None, (), header)
         with source.make() as made:
-            return Demos([], source.id, source.kwargs, made.observation_space, made.action_space)
+            return store.header_of(source, made)
     except GailkitError:
         if env is not None:
             raise
@@ -203,7 +203,8 @@ def _metadata(header: Demos, has_packed_images: bool) -> dict[str, Any]:
         "observation_space": space_to_json(header.observation_space),
         "action_space": space_to_json(header.action_space),
     }
-    if spec := gym.registry.get((header.env_id or "").rpartition(":")[2]):
+    # Without its wrappers, the environment that Minari would build is not the one that was recorded.
+    if not header.env_wrappers and (spec := gym.registry.get((header.env_id or "").rpartition(":")[2])):
         kwargs = dict(header.env_kwargs)
         limit = kwargs.pop("max_episode_steps", None) or spec.max_episode_steps
         limit = None if limit == -1 else limit  # No limit is -1 to gymnasium.make, and None in a spec.

@@ -17,7 +17,8 @@ from gailkit.demos.formats import FORMATS
 from gailkit.demos.formats.detection import detect
 from gailkit.demos.formats.job import Job
 from gailkit.demos.validation import Validator
-from gailkit.envs.source import EnvLike, EnvSource, time_limit
+from gailkit.envs.source import EnvLike, EnvSource, StoredEnv, time_limit
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, suggest, warn
 from gailkit.marks import DEMOS
 from gailkit.ownership import OutputFile
@@ -45,6 +46,7 @@ def import_demos(
     *,
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     format: str | None = None,
     obs_keys: Sequence[str] = (),
     max_episode_steps: int | None = None,
@@ -56,13 +58,13 @@ def import_demos(
     """Convert `source` to a demonstration file, an episode at a time. The arguments are those of `import-demos`."""
     output = OutputFile(Path(out), DEMOS, force, inputs=[Path(each) for each in (source, actions) if each])
     output.check()
-    if env is None and env_kwargs:
-        raise GailkitError("--env-kwargs needs --env. Pass both, or neither.")
+    if env is None and (env_kwargs or wrappers):
+        raise GailkitError(f"{'--env-kwargs' if env_kwargs else '--wrapper'} needs --env. Pass both, or neither.")
     if max_episode_steps is not None and max_episode_steps < 1:
         raise GailkitError(f"--max-episode-steps is {max_episode_steps}. Give at least 1.")
     named = {role: _as_list(keys) for role, keys in (columns or {}).items()}
     job = Job(Path(source), _as_list(obs_keys), named, Path(actions) if actions else None, mask, max_episode_steps)
-    stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs))
+    stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs, wrappers))
     totals = []
     with store.replacing(output) as writer:
         for episode in stream:
@@ -138,13 +140,15 @@ class EpisodeStream:
     def _describe(self, source: EnvSource) -> Demos:
         with closing(source.make()) as env:
             self.job.limit, self.job.env_space = self.job.limit or time_limit(env), env.observation_space
-            return Demos([], source.id, source.kwargs if source.id else {}, env.observation_space, env.action_space)
+            return store.header_of(source, env)
 
     def _settle_header(self, named: Demos | None) -> None:
         """The user's environment wins over the file's. The file's own is only looked up, for its time limit."""
         job, stated = self.job, self.job.header
         if named is not None:
-            if difference := store.find_difference(replace(stated, env_id=None, env_kwargs=named.env_kwargs), named):
+            if difference := store.find_difference(
+                replace(stated, **vars(StoredEnv(None, named.env_kwargs, named.env_wrappers))), named
+            ):
                 what, theirs, ours = difference
                 raise GailkitError(
                     f"{job.path} and --env differ in their {what}: {theirs} against {ours}. Check --env."

@@ -1,6 +1,6 @@
 """A summary of demonstrations, checked against their environment where it can be built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, get_args
@@ -16,6 +16,7 @@ from gailkit.demos.validation import describe_shapes, far_outside, fit_demos, va
 from gailkit.envs.source import EnvLike, EnvSource, time_limit
 from gailkit.envs.spaces import describe
 from gailkit.envs.success import recorded_success_rate
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError
 
 
@@ -25,6 +26,7 @@ def inspect_demos(
     replay: bool = False,
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
 ) -> dict[str, Any]:
     """Summarise and check a file or `Demos`. The result is what `inspect-demos --json` prints.
 
@@ -34,12 +36,14 @@ def inspect_demos(
     demos = (
         validate(demos, name)
         if isinstance(demos, Demos)
-        else load_any(demos, None if env is None else EnvSource.from_user(env, env_kwargs))
+        else load_any(demos, None if env is None else EnvSource.from_user(env, env_kwargs, wrappers))
     )
     try:
-        checks = _check_in_environment(demos, _source(demos, env, env_kwargs, name), replay, name)
+        if env is None and not (demos.env_id or demos.env_import):
+            raise GailkitError(f"{name} does not name its environment. Pass --env.")
+        checks = _check_in_environment(demos, EnvSource.choose(env, env_kwargs, wrappers, demos), replay, name)
     except GailkitError as error:
-        if replay or env is not None or env_kwargs is not None:
+        if replay or env is not None or env_kwargs is not None or wrappers:
             raise
         fitted = fit_demos(demos, demos.observation_space, demos.action_space, name)
         warnings = [*far_outside(fitted), *find_suspicions(demos, None)]
@@ -47,12 +51,6 @@ def inspect_demos(
             warnings.append(f"The check against {demos.env_id} failed. {error}")
         checks = {"warnings": warnings, "replay": None}
     return _summary(demos) | checks
-
-
-def _source(demos: Demos, env: EnvLike | None, env_kwargs: Mapping[str, Any] | None, name: str) -> EnvSource:
-    if env is None and demos.env_id is None:
-        raise GailkitError(f"{name} does not name its environment. Pass --env.")
-    return EnvSource.choose(env, env_kwargs, demos.env_id, demos.env_kwargs)
 
 
 def _check_in_environment(demos: Demos, source: EnvSource, replay: bool, name: str) -> dict[str, Any]:
@@ -69,6 +67,8 @@ def _summary(demos: Demos) -> dict[str, Any]:
     return {
         "env_id": demos.env_id,
         "env_kwargs": _strict(demos.env_kwargs),
+        "env_wrappers": demos.env_wrappers,
+        "env_import": demos.env_import,
         "episodes": len(episodes),
         "steps": int(demos.steps),
         **_statistics("return", demos.returns),

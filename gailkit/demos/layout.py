@@ -38,6 +38,10 @@ def write_header(file: h5py.File, demos: Demos) -> None:
         if space is not None:
             file.attrs[name] = space_to_json(space)
     file.attrs["env_kwargs"] = to_json(demos.env_kwargs, "env_kwargs")
+    if demos.env_wrappers:
+        file.attrs["env_wrappers"] = json.dumps(demos.env_wrappers)
+    if demos.env_import is not None:
+        file.attrs["env_import"] = demos.env_import
     file.attrs["provenance"] = to_json(demos.provenance, "provenance")
     if demos.masks:
         # The file names an episode by its group's number, which differs from its index once a group has been removed.
@@ -121,7 +125,19 @@ def read_header(file: h5py.File, path: Path) -> Demos:
         action_space=action_space,
         provenance=_read_object(file, "provenance", path),
         masks=_read_masks(file, path),
+        env_wrappers=_read_wrappers(file, path),
+        env_import=hdf5.text_attribute(file, "env_import", str(path)),
     )
+
+
+def _read_wrappers(file: h5py.File, path: Path) -> list[str]:
+    try:
+        value = json.loads(hdf5.text_attribute(file, "env_wrappers", str(path)) or "[]")
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+        raise GailkitError(f"{path}: the attribute 'env_wrappers' is not a JSON list of texts. Mend it or delete it.")
+    return value
 
 
 def _read_masks(file: h5py.File, path: Path) -> dict[str, list[int]]:

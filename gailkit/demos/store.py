@@ -10,6 +10,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import gymnasium as gym
 import h5py
 
 from gailkit.demos import layout
@@ -17,7 +18,9 @@ from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.hdf5 import open_hdf5
 from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator, check_masks, describe_shapes, same_shapes
+from gailkit.envs.source import EnvSource
 from gailkit.envs.spaces import describe
+from gailkit.envs.wrappers import same_wrappers
 from gailkit.errors import GailkitError, warn
 from gailkit.files import atomic_path
 from gailkit.marks import DEMOS
@@ -156,6 +159,11 @@ def append_episodes(episodes: Iterable[Episode], header: Demos, path: Path) -> N
                 layout.write_episode(file, index, episode)
 
 
+def header_of(source: EnvSource, env: gym.Env) -> Demos:
+    """What a file says of an environment that `source` made."""
+    return Demos([], observation_space=env.observation_space, action_space=env.action_space, **vars(source.stored))
+
+
 def default_path(env_id: str) -> Path:
     """Where collect-demos writes when it is not told."""
     return Path("demos") / f"{env_id.replace('/', '-')}.h5"
@@ -182,6 +190,8 @@ def merge(named: list[tuple[str, Demos]]) -> Demos:
         action_space=next((part.action_space for part in parts if part.action_space is not None), None),
         provenance={"merged_from": [name for name, _ in named]},
         masks=_merged_masks(parts),
+        env_wrappers=next((part.env_wrappers for part in parts if part.env_wrappers), []),
+        env_import=next((part.env_import for part in parts if part.env_import), None),
     )
 
 
@@ -212,6 +222,11 @@ def find_difference(one: Demos, other: Demos) -> tuple[str, str, str] | None:
         first, second = (layout.to_json(dict(sorted(part.env_kwargs.items())), "env_kwargs") for part in (one, other))
         if one.env_kwargs != other.env_kwargs and first != second:
             return "environment arguments", first, second
+    # A factory may hold the very wrappers that another file names.
+    if bool(one.env_id) == bool(other.env_id) and all(part.observation_space is not None for part in (one, other)):
+        first, second = (", ".join(part.env_wrappers) or "none" for part in (one, other))
+        if not same_wrappers(one.env_wrappers, other.env_wrappers):
+            return "wrappers", first, second
     return None
 
 

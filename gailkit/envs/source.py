@@ -1,22 +1,59 @@
-"""Where environments come from: a Gymnasium id or a factory."""
+"""Where environments come from: a Gymnasium id or a factory, and wrappers around it.
 
-import importlib
-import sys
+Only what a user types or passes is ever imported. A file can name an id, and Gymnasium's own wrappers. Whatever else it
+names is only shown, in the command that would bring it back.
+"""
+
+import inspect
+import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from gailkit.envs.spaces import check_supported
+from gailkit.envs.checked import OLD_GYM, Checked
+from gailkit.envs.simulators import prepare_simulators
+from gailkit.envs.user_code import callables_in, can_be_imported, import_home, import_user_module
+from gailkit.envs.wrappers import Wrapper, WrapperLike, choose_wrappers, stored_form, wrapper_flags
 from gailkit.errors import GailkitError, missing_extra, suggest
+from gailkit.shell import asking_for
 
 EnvLike: TypeAlias = str | Callable[[], gym.Env]
 STEPS_WITHOUT_TIME_LIMIT = 10_000
 """The length at which episodes are cut in an environment that has no time limit."""
+
+
+class NamesEnv(Protocol):
+    """What demonstrations and runs store of their environment."""
+
+    @property
+    def env_id(self) -> str | None: ...
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]: ...
+
+    @property
+    def env_wrappers(self) -> list[str]: ...
+
+    @property
+    def env_import(self) -> str | None:
+        """What `--env` was, if it imported something: `module:ID`, `module:name` or `file.py:name`."""
+
+
+@dataclass(frozen=True)
+class StoredEnv:
+    env_id: str | None = None
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    env_wrappers: list[str] = field(default_factory=list)
+    env_import: str | None = None
+
+
+def flags_to_repeat(stored: NamesEnv) -> list[str]:
+    """What a command needs beside the file."""
+    return [*(["--env", stored.env_import] if stored.env_import else []), *wrapper_flags(stored.env_wrappers)]
 
 
 @dataclass(frozen=True)
@@ -28,87 +65,162 @@ class EnvSource:
     recipe: EnvSpec | Callable[..., gym.Env]
     kwargs: dict[str, Any] = field(default_factory=dict)
     module: str | None = None
-    """The module that the user named to register it."""
+    """The module that the user named. Other processes import it too, for whatever it sets up."""
+    typed: str | None = None
+    """The text that named that module and what is in it."""
+    wrappers: tuple[Wrapper, ...] = ()
 
     @classmethod
-    def from_user(cls, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> "EnvSource":
-        """From a command line or a Python call. Only here does `module:ID` import the module."""
+    def from_user(
+        cls, env: EnvLike, kwargs: Mapping[str, Any] | None = None, wrappers: Sequence[WrapperLike] = ()
+    ) -> "EnvSource":
+        """From a command line or a Python call."""
         if callable(env):
-            return cls(None, env, dict(kwargs or {}))
-        if not isinstance(env, str):
+            source = cls(None, env)
+        elif isinstance(env, str):
+            home, _, name = env.rpartition(":")
+            source = cls._from_module(home, name) if home else cls.from_stored(name)
+        else:
             raise GailkitError(
                 f"env must be a Gymnasium id or a function that makes an environment, not {type(env).__name__}. "
                 "Pass, for example, env=lambda: MyEnv()."
             )
-        module, _, env_id = env.rpartition(":")
-        if module:
-            import_user_module(module)
-        return replace(cls.from_stored(env_id, kwargs), module=module or None)
+        return replace(source, kwargs=dict(kwargs or {}), wrappers=choose_wrappers(wrappers, []))
+
+    @classmethod
+    def _from_module(cls, home: str, name: str) -> "EnvSource":
+        """An id that the module registers, or else a function or class in it."""
+        module = import_home(home)
+        importable = module.__name__ if can_be_imported(module) else None
+        if (spec := _registered(name)) is not None:
+            return cls(spec.id, spec, module=importable, typed=f"{home}:{spec.id}")
+        try:
+            factory = operator.attrgetter(name)(module)
+        except AttributeError:
+            nearest = suggest(name, [*callables_in(module), *gym.registry])
+            cure = nearest if nearest.endswith("?") else "Name a function in it that returns an environment."
+            if "gym" in vars(module) and getattr(module.gym, "__name__", None) == "gym":
+                cure = f"It uses the old gym package, whose registry Gymnasium does not read. {OLD_GYM}"
+            raise GailkitError(
+                f"Unknown environment '{name}': {home} neither registers nor defines it. {cure}"
+            ) from None
+        if not callable(factory):
+            raise GailkitError(
+                f"{home}:{name} is a {type(factory).__name__}. Name a function that returns a new environment."
+            )
+        return cls(None, factory, module=importable, typed=f"{home}:{name}")
 
     @classmethod
     def from_stored(cls, env_id: str, kwargs: Mapping[str, Any] | None = None) -> "EnvSource":
         """From an id that a file names. It is looked up in Gymnasium's registry, and never imports a module."""
         module, _, name = env_id.rpartition(":")
-        versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
-        spec = gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0, default=None)
-        if spec is None:
-            nearest = suggest(name, gym.registry)
-            raise GailkitError(
-                f"Unknown environment '{name}'. {nearest + ' ' if nearest.endswith('?') else ''}"
-                f"If a module of yours registers it, pass --env {module or 'MODULE'}:{name}."
-            )
-        return cls(spec.id, spec, dict(kwargs or {}))
+        if (spec := _registered(name)) is not None:
+            return cls(spec.id, spec, dict(kwargs or {}))
+        if module:
+            raise _needs_import(["--env", env_id])
+        nearest = suggest(name, gym.registry)
+        raise GailkitError(
+            f"Unknown environment '{name}'. {nearest + ' ' if nearest.endswith('?') else ''}"
+            f"If a module or a package registers it, pass --env MODULE:{name}."
+        )
 
     @classmethod
     def choose(
-        cls, env: EnvLike | None, kwargs: Mapping[str, Any] | None, stored_id: str | None, stored_kwargs: dict[str, Any]
+        cls, env: EnvLike | None, kwargs: Mapping[str, Any] | None, wrappers: Sequence[WrapperLike], stored: NamesEnv
     ) -> "EnvSource":
-        """The user's environment, or else the one that a file names. The file's arguments go with its own id."""
-        source = cls.from_stored(stored_id or "") if env is None else cls.from_user(env)
-        is_stored_one = env is None or (source.id is not None and source.id == (stored_id or "").rpartition(":")[2])
-        return replace(source, kwargs={**(stored_kwargs if is_stored_one else {}), **(kwargs or {})})
+        """The user's environment, or else the one that a file names.
+
+        The file's arguments go only with its own environment. Its wrappers shape what the policy sees, so they go with
+        any, except that a factory in place of an id is taken to be complete.
+        """
+        if env is None and stored.env_import and _registered(stored.env_id or "") is None:
+            raise _needs_import(["--env", stored.env_import] if wrappers else flags_to_repeat(stored))
+        source = cls.from_stored(stored.env_id or "") if env is None else cls.from_user(env)
+        stored_name = (stored.env_id or stored.env_import or "").rpartition(":")[2]
+        is_stored_one = env is None or (source.id or source.typed or ":?").rpartition(":")[2] == stored_name
+        is_complete = source.id is None and stored.env_id is not None
+        return replace(
+            source,
+            kwargs={**(stored.env_kwargs if is_stored_one else {}), **(kwargs or {})},
+            typed=source.typed or (stored.env_import if is_stored_one else None),
+            wrappers=choose_wrappers(wrappers, [] if is_complete else stored.env_wrappers),
+        )
 
     @property
     def name(self) -> str:
-        return self.id or "the environment"
+        return self.id or self.typed or "the environment"
+
+    @property
+    def short_name(self) -> str:
+        """For the names of files and folders."""
+        return self.id or (self.typed or "env").rpartition(":")[2]
+
+    @property
+    def stored(self) -> StoredEnv:
+        """What a file keeps of it. The arguments of a factory from Python may be any objects, and are not kept."""
+        return StoredEnv(self.id, self.kwargs if self.id or self.typed else {}, stored_form(self.wrappers), self.typed)
 
     @property
     def modules(self) -> list[str | None]:
         """The modules that another machine needs in order to build the environment."""
         maker = getattr(self.recipe, "entry_point", None) or getattr(self.recipe, "func", self.recipe)
-        return [self.module, maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", None)]
+        home = maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", None)
+        return [self.module, home, *(getattr(each.wrap, "__module__", None) for each in self.wrappers)]
 
     def make(self, **more_kwargs: Any) -> gym.Env:
-        """A new environment whose spaces gailkit supports."""
-        kwargs = {**self.kwargs, **more_kwargs}
+        """A new environment, wrapped, whose spaces gailkit supports and whose every step is checked."""
+        env = self._build({**self.kwargs, **more_kwargs})
+        if any(base.__module__ == "gym.core" for base in type(env).__mro__):
+            raise GailkitError(f"The environment is written for the old gym package. {OLD_GYM}")
+        if not isinstance(env, gym.Env):
+            raise GailkitError(f"The environment factory returned {type(env).__name__}. Return one gymnasium.Env.")
+        for wrapper in self.wrappers:
+            env = wrapper(env)
+        return Checked(env)
+
+    def make_drawing(self) -> gym.Env:
+        """One whose `render()` gives frames, if it can be made to."""
+        parameters = inspect.signature(self.recipe).parameters.values() if callable(self.recipe) else None
+        if parameters is None or any(
+            each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters
+        ):
+            return self.make(render_mode="rgb_array")
+        env = self.make()
+        if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+            env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def _build(self, kwargs: dict[str, Any]) -> Any:
+        if self.module is not None:
+            import_user_module(self.module)
         try:
-            _quieten_mujoco(self.recipe)
+            prepare_simulators(self.recipe)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
                 if isinstance(self.recipe, EnvSpec):
-                    env = gym.make(self.recipe, **{"disable_env_checker": True, **kwargs})
-                else:
-                    env = self.recipe(**kwargs)
+                    return gym.make(self.recipe, **{"disable_env_checker": True, **kwargs})
+                return self.recipe(**kwargs)
         except (gym.error.DependencyNotInstalled, ImportError) as error:
             if "mujoco" in str(error).lower() and "mujoco-py" not in str(error).replace("_", "-"):
                 raise missing_extra(self.name, "mujoco") from error
             raise GailkitError(f"Cannot build {self.name}: {error}") from error
         except Exception as error:
             cure = "Check --env-kwargs." if kwargs else "Check that it builds by itself."
+            if "Gym is incompatible" in str(error):
+                raise GailkitError(f"{self.name} is written for the old gym package. {OLD_GYM}") from error
             raise GailkitError(f"Cannot build {self.name}: {type(error).__name__}: {error}. {cure}") from error
-        if not isinstance(env, gym.Env):
-            raise GailkitError(f"The environment factory returned {type(env).__name__}. Return one gymnasium.Env.")
-        check_supported(env.observation_space, env.action_space)
-        return env
 
 
-def _quieten_mujoco(recipe: object) -> None:
-    """MuJoCo repeats its models' deprecation notices for every environment built, and logs to the working folder."""
-    if "mujoco" in sys.modules or str(getattr(recipe, "entry_point", "")).startswith("gymnasium.envs.mujoco."):
-        import mujoco
+def _registered(name: str) -> EnvSpec | None:
+    """A name without a version means the latest."""
+    versions = [
+        spec for spec in gym.registry.values() if spec.version is not None and spec.id == f"{name}-v{spec.version}"
+    ]
+    return gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0, default=None)
 
-        if mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(lambda text: "deprecated" in text or print(f"MuJoCo: {text}", file=sys.stderr))
+
+def _needs_import(flags: list[str]) -> GailkitError:
+    return GailkitError(f"A file never causes an import, so its environment must be named again: {asking_for(flags)}")
 
 
 def time_limit(env: gym.Env) -> int | None:
@@ -119,16 +231,3 @@ def time_limit(env: gym.Env) -> int | None:
             limits.append(env._max_episode_steps)
         env = env.env
     return min(limits, default=None)
-
-
-def import_user_module(name: str) -> Any:
-    """Import a module that the user named. The working folder is searched too, as `python -m` would."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return importlib.import_module(name)
-    except Exception as error:
-        raise GailkitError(
-            f"Cannot import the module '{name}': {type(error).__name__}: {error}. "
-            "Check its name, and that it is installed or in the working folder."
-        ) from error

@@ -1,8 +1,9 @@
 """Whether an episode achieved its task, as the environment itself says. It is shown, and steers nothing unasked."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
+import gymnasium as gym
 import numpy as np
 
 from gailkit.errors import GailkitError
@@ -38,3 +39,24 @@ def recorded_success_rate(flags: Iterable[bool | None]) -> float | None:
     """That of demonstrations. They may come from several files, so it is unknown unless every episode says."""
     flags = list(flags)
     return None if None in flags else success_rate(flags)
+
+
+class MarkSuccess(gym.Wrapper):
+    """Sets `info["is_success"]` for an environment that does not, by how its episode ends.
+
+    `when` is "rewarded" for a termination with a positive reward, as in Taxi and MiniGrid, "terminated" for any
+    termination, as in MountainCar, or "survived" for none, as in CartPole.
+    """
+
+    def __init__(self, env: gym.Env, when: str = "rewarded") -> None:
+        super().__init__(env)
+        if when not in ("rewarded", "terminated", "survived"):
+            raise ValueError(f"when is {when!r}, and must be rewarded, terminated or survived")
+        self.when = when
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        success = bool(terminated) != (self.when == "survived")
+        if success and self.when == "rewarded":
+            success = bool(np.asarray(reward, dtype=float).sum() > 0)
+        return observation, reward, terminated, truncated, {**(info or {}), "is_success": success}

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from gailkit.collectors.stepping import calling
 from gailkit.envs.actions import random_action
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
 from gailkit.envs.success import success_rate
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
@@ -57,12 +58,13 @@ def evaluate(
     checkpoint: CheckpointName = "best",
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
 ) -> Evaluation:
     """Play fresh episodes with the run's policy: greedy ones, unless `stochastic`."""
     check_episodes(episodes, seed)
     folder = RunFolder(run)
     record, policy = folder.read_record(), folder.read_policy(checkpoint)
-    with closing(Arena(run_environment(record, env, env_kwargs), episodes, seed)) as arena:
+    with closing(Arena(run_environment(record, env, env_kwargs, wrappers), episodes, seed)) as arena:
         return summarize(arena.play(policy, stochastic), record, arena.random_return)
 
 
@@ -140,10 +142,14 @@ def random_policy_return(env: gym.Env, max_steps: int) -> float:
     return total / episodes
 
 
-def run_environment(record: RunRecord, env: EnvLike | None, kwargs: Mapping[str, Any] | None) -> EnvSource:
-    if env is None and record.env_id is None:
-        raise GailkitError("The run was trained with an environment factory. Pass that as env=, or an id as --env.")
-    return EnvSource.choose(env, kwargs, record.env_id, record.env_kwargs)
+def run_environment(
+    record: RunRecord, env: EnvLike | None, kwargs: Mapping[str, Any] | None, wrappers: Sequence[WrapperLike] = ()
+) -> EnvSource:
+    if env is None and not (record.env_id or record.env_import):
+        raise GailkitError(
+            "The run was trained with an environment factory. Pass that as env=, or as --env file.py:name."
+        )
+    return EnvSource.choose(env, kwargs, wrappers, record)
 
 
 def _finite(value: Any) -> float | None:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +13,12 @@ import numpy as np
 
 from gailkit.demos import layout, store
 from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.filtering import Wanted
 from gailkit.demos.recording import Recording, recording
 from gailkit.demos.validation import far_outside, fit_demos
-from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.checked import note_left_out
+from gailkit.envs.source import EnvLike, EnvSource, NamesEnv, StoredEnv
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, warn
 from gailkit.experts.expert import Expert
 from gailkit.experts.human import HumanExpert
@@ -38,11 +41,13 @@ def collect_demos(
     episodes: int = 10,
     out: str | Path | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     expert_algo: str | None = None,
     expert_steps: int | None = None,
     vec_normalize: str | Path | None = None,
     frame_stack: int | None = None,
     min_return: float | None = None,
+    successful_only: bool = False,
     stochastic: bool = False,
     keys: str | None = None,
     fps: float | None = None,
@@ -72,11 +77,12 @@ def collect_demos(
         output.check()
         if append and output.path.exists():
             earlier = store.read_file(output.path)  # Only for its environment: it may grow before this one's turn.
-    source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, expert, earlier)
+    source = env if isinstance(env, EnvSource) else choose_env(env, env_kwargs, wrappers, expert, earlier)
+    wanted = Wanted(successful_only, min_return)
     options = ExpertOptions(stochastic, expert_algo, vec_normalize, frame_stack)
 
-    drawing = {"render_mode": "rgb_array"} if is_human and source.id else {}
-    with closing(source.make(**drawing)) as made, ExitStack() as stack:
+    with closing(source.make_drawing() if is_human else source.make()) as made, ExitStack() as stack:
+        note_left_out(made)
         header = _header(source, made, earlier, str(out))
         if trains:
             actor, yardstick = _train_expert(source, made, options, expert_steps, seed, progress)
@@ -92,10 +98,10 @@ def collect_demos(
         report = stack.enter_context(show_progress(f"Recording {source.name}", episodes, "episodes", progress))
 
         def described(count: int) -> Demos:
-            details = {"episodes": count, "seed": seed, "stochastic": stochastic, "min_return": min_return}
+            details = {"episodes": count, "seed": seed, "stochastic": stochastic, **vars(wanted)}
             return replace(header, provenance=_provenance(earlier, actor, details))
 
-        recorded = _keep(record(made, actor, seeds, episodes, min_return, report), file, described, episodes)
+        recorded = _keep(record(made, actor, seeds, episodes, wanted, report), file, described, episodes)
     demos = replace(described(len(recorded)), episodes=recorded)
     _warn_if_poor(demos, yardstick, trains)
     return demos
@@ -129,20 +135,23 @@ def _keep(
 
 
 def choose_env(
-    env: EnvLike | None, env_kwargs: Mapping[str, Any] | None, expert: Any, earlier: Demos | None
+    env: EnvLike | None,
+    env_kwargs: Mapping[str, Any] | None,
+    wrappers: Sequence[WrapperLike],
+    expert: Any,
+    earlier: Demos | None,
 ) -> EnvSource:
     """The named environment; else that of the file being added to, or of the run that is the expert; else CartPole."""
-    known_id, known_kwargs = (earlier.env_id, earlier.env_kwargs) if earlier else (None, {})
-    if known_id is None and is_run(expert):
+    known: NamesEnv = earlier or StoredEnv()
+    if not (known.env_id or known.env_import) and is_run(expert):
         from gailkit.runs.folder import RunFolder
 
-        run = RunFolder(Path(expert)).read_record()
-        known_id, known_kwargs = run.env_id, run.env_kwargs
-    if env is None and known_id is None:
+        known = RunFolder(Path(expert)).read_record()
+    if env is None and not (known.env_id or known.env_import):
         if earlier is not None or is_run(expert):
             raise GailkitError(f"{'The file' if earlier else expert} does not name its environment. Pass --env.")
         env = DEFAULT_ENV
-    return EnvSource.choose(env, env_kwargs, known_id, known_kwargs)
+    return EnvSource.choose(env, env_kwargs, wrappers, known)
 
 
 def _check_numbers(episodes: int, expert_steps: int | None, seed: int, min_return: float | None) -> None:
@@ -169,7 +178,7 @@ def _check_flags(
 
 def _header(source: EnvSource, env: gym.Env, earlier: Demos | None, name: str) -> Demos:
     """What the file will say of the environment, checked now so that no recording is lost to it later."""
-    header = Demos([], source.id, source.kwargs if source.id else {}, env.observation_space, env.action_space)
+    header = store.header_of(source, env)
     layout.to_json(header.env_kwargs, "env_kwargs")
     if earlier is None:
         return header
@@ -181,7 +190,11 @@ def _header(source: EnvSource, env: gym.Env, earlier: Demos | None, name: str) -
             f"{name} and this recording differ in their {what}: {theirs} against {ours}. Choose another --out."
         )
     fit_demos(earlier, env.observation_space, env.action_space, name)
-    return replace(header, env_id=header.env_id or earlier.env_id)
+    return replace(
+        header,
+        env_id=header.env_id or earlier.env_id,
+        env_import=header.env_import if header.env_id or not earlier.env_id else earlier.env_import,
+    )
 
 
 def _train_expert(
@@ -193,6 +206,8 @@ def _train_expert(
 
     algorithm = choose_algorithm(options.algorithm, env.action_space)
     steps, yardstick = steps or algorithm.steps, Yardstick.measure(env)
+    if math.isnan(yardstick.random_mean):
+        raise GailkitError("The environment gives no rewards to train an expert on. Name one with --expert.")
     with show_progress(f"Training the {algorithm.name} expert", steps, "steps", progress) as report:
         agent = train_agent(source, Translation(env), algorithm, steps, seed, yardstick, report)
     return agent.as_expert(f"{algorithm.name}, trained on the spot", options.stochastic), yardstick

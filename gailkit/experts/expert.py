@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import gymnasium as gym
 import numpy as np
 
 
@@ -22,22 +23,36 @@ class Expert(Protocol):
     def begin_episode(self, seed: int) -> None:
         """Forget the previous episode, and draw this one's random choices from `seed`."""
 
-    def act(self, observation: Any) -> Any:
-        """The action for one raw observation."""
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
+        """The action for one raw observation, and the info that came with it."""
 
 
 class FunctionExpert:
-    """Observation in, action out. The callable's `reset()` is called before each episode if it has one."""
+    """Observation in, action out. The callable's `reset()` is called before each episode if it has one.
 
-    def __init__(self, function: Callable[[Any], Any], description: str) -> None:
-        self._function, self.description = function, description
+    A parameter named `info` gets the environment's latest info, and one named `env` gets the environment.
+    """
+
+    def __init__(self, function: Callable[..., Any], description: str, env: gym.Env) -> None:
+        self._function, self.description, self._env = function, description, env
+        names = parameter_names(function)
+        self._wants = names & {"info", "env"}
+        self._wants_observation = not self._wants or names != self._wants
 
     def begin_episode(self, seed: int) -> None:
         if callable(reset := getattr(self._function, "reset", None)):
-            reset()
+            reset(**({"env": self._env} if "env" in parameter_names(reset) else {}))
 
-    def act(self, observation: Any) -> Any:
-        return self._function(observation)
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
+        more = {name: info if name == "info" else self._env for name in self._wants}
+        return self._function(observation, **more) if self._wants_observation else self._function(**more)
+
+
+def parameter_names(function: Callable[..., Any]) -> set[str]:
+    try:
+        return set(inspect.signature(function).parameters)
+    except (ValueError, TypeError):  # Some functions that are written in C do not say.
+        return set()
 
 
 class PredictingExpert:
@@ -57,7 +72,7 @@ class PredictingExpert:
         if self._seed is not None:
             self._seed(seed)
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
         masks = {"action_masks": self.action_mask} if self._takes_masks else {}
         action, self._state = self._model.predict(
             observation,

@@ -99,7 +99,7 @@ class HumanExpert:
             raise Stopped
         self._steps = 0
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
         frame = self._frame()
         while True:
             state = f"step {self._steps}" if self._steps else "press a key to start"
@@ -121,10 +121,11 @@ class HumanExpert:
 
     def review(self, episode: Episode) -> None:
         frame, pressed = self._frame(), set[str]()
+        earned = "" if episode.rewards is None else f", return {episode.total_reward:.6g}"
         while not pressed & {"return", "escape"}:
             self._window.show(
                 frame,
-                f"Episode {self._kept + 1} is over: {episode.steps} steps, return {episode.total_reward:.6g}.",
+                f"Episode {self._kept + 1} is over: {episode.steps} steps{earned}.",
                 "Enter keeps it.   Backspace discards it.   Esc keeps it and stops.",
             )
             _, pressed = self._window.keys()

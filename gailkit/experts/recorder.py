@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos.episode import Ending, Episode
+from gailkit.demos.filtering import Outcome, Wanted
 from gailkit.demos.validation import Validator
 from gailkit.envs.actions import usable_mask
 from gailkit.envs.nested import stack
@@ -46,19 +47,16 @@ def reset_seeds(seed: int, used: Collection[int | None] = ()) -> Iterator[int]:
 
 
 def record(
-    env: gym.Env, expert: Expert, seeds: Iterator[int], episodes: int, min_return: float | None, report: Report
+    env: gym.Env, expert: Expert, seeds: Iterator[int], episodes: int, wanted: Wanted, report: Report
 ) -> Iterator[Episode]:
     """Yield `episodes` validated episodes as they finish. They are played in turn, so short ones are not favoured."""
     limited, validator = with_time_limit(env), Validator(env.observation_space, env.action_space)
-    kept: list[float] = []
-    dropped: list[float] = []
+    kept: list[Outcome] = []
+    dropped: list[Outcome] = []
     has_cut = False
     while len(kept) < episodes:
         if len(kept) + len(dropped) == ATTEMPTS_PER_EPISODE * episodes:
-            raise GailkitError(
-                f"Only {len(kept)} of {len(kept) + len(dropped)} episodes reached a return of {min_return:g}; the best "
-                f"of the others had {max(dropped):.6g}. Lower --min-return, or use a better expert."
-            )
+            raise GailkitError(wanted.shortfall(len(kept), dropped) + ", or use a better expert.")
         try:
             played = play_episode(limited, expert, next(seeds))
             if review := getattr(expert, "review", None):
@@ -74,16 +72,16 @@ def record(
                 f"The environment has no time limit, so episodes are cut after {STEPS_WITHOUT_TIME_LIMIT:,} steps. "
                 """Set one with --env-kwargs '{"max_episode_steps": N}'."""
             )
-        total = episode.total_reward or 0.0
-        is_kept = min_return is None or total >= min_return
-        (kept if is_kept else dropped).append(total)
+        is_kept = wanted.keeps(outcome := Outcome.of(episode), "The environment")
+        (kept if is_kept else dropped).append(outcome)
         report(len(kept), _note(kept, dropped))
         if is_kept:
             yield episode
 
 
-def _note(kept: list[float], dropped: list[float]) -> str:
-    parts = [f"mean return {np.mean(kept):.6g}" if kept else "", f"{len(dropped)} dropped" if dropped else ""]
+def _note(kept: list[Outcome], dropped: list[Outcome]) -> str:
+    returns = [each.total for each in kept if each.total is not None]
+    parts = [f"mean return {np.mean(returns):.6g}" if returns else "", f"{len(dropped)} dropped" if dropped else ""]
     return ", ".join(filter(None, parts))
 
 
@@ -99,21 +97,20 @@ def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
         masks.append(usable_mask(env, info))
         if hasattr(expert, "action_mask"):
             expert.action_mask = masks[-1]
-        action = _ask(expert, copy.deepcopy(observation), env.action_space, len(rewards))
+        action = _ask(expert, copy.deepcopy(observation), info, env.action_space, len(rewards))
         actions.append(np.array(action))
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
         rewards.append(np.asarray(reward, dtype=float).item())
     ending: Ending = "terminated" if terminated else "truncated"
-    episode = Episode(
-        len(actions), stack(observations), np.stack(actions), np.array(rewards), ending, seed, success_in(info)
-    )
+    earned = None if np.isnan(rewards).all() else np.array(rewards)  # An environment need not have rewards.
+    episode = Episode(len(actions), stack(observations), np.stack(actions), earned, ending, seed, success_in(info))
     return episode if any(mask is None for mask in masks) else replace(episode, action_masks=np.stack(masks))
 
 
-def _ask(expert: Expert, observation: Any, space: spaces.Space, step: int) -> Any:
+def _ask(expert: Expert, observation: Any, info: dict[str, Any], space: spaces.Space, step: int) -> Any:
     try:
-        answer = expert.act(observation)
+        answer = expert.act(observation, info)
     except (Discarded, Stopped):
         raise
     except Exception as error:

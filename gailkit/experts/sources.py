@@ -1,22 +1,19 @@
 """From what the user gave as an expert to something that acts. torch is imported only for experts that need it."""
 
-import importlib.util
-import operator
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gailkit.envs.source import import_user_module
+from gailkit.envs.checked import as_given
 from gailkit.envs.spaces import describe
-from gailkit.errors import GailkitError, suggest, warn
-from gailkit.experts.expert import Expert, FunctionExpert, PredictingExpert
+from gailkit.envs.user_code import import_object
+from gailkit.errors import GailkitError, warn
+from gailkit.experts.expert import Expert, FunctionExpert, PredictingExpert, parameter_names
 
 _KINDS = "'train', 'human', a Stable-Baselines3 .zip, a gailkit run folder, module:name or file.py:name"
 
@@ -61,12 +58,12 @@ def load_expert(spec: Any, env: gym.Env, options: ExpertOptions) -> Expert:
     home, _, name = str(spec).rpartition(":")
     if not home or not all(part.isidentifier() for part in name.split(".")) or name.endswith(".zip"):
         raise GailkitError(f"Cannot find the expert '{spec}'. Give --expert one of: {_KINDS}.")
-    return _from_object(_import_object(home, name), str(spec), env, options)
+    return _from_object(import_object(home, name), str(spec), env, options)
 
 
 def _from_object(target: Any, description: str, env: gym.Env, options: ExpertOptions) -> Expert:
     if isinstance(target, type):
-        target = _instantiate(target, description)
+        target = _instantiate(target, description, as_given(env))
     if options.algorithm is not None:
         raise GailkitError(f"--expert-algo does not apply to {description}. Leave it out, or use --expert train.")
     if hasattr(target, "get_vec_normalize_env"):
@@ -88,7 +85,7 @@ def _from_object(target: Any, description: str, env: gym.Env, options: ExpertOpt
         )
     if options.stochastic:
         warn(f"--stochastic has no effect: {description} chooses its own actions.")
-    return FunctionExpert(target, description)
+    return FunctionExpert(target, description, as_given(env))
 
 
 def _from_agent(agent: Any, description: str, env: gym.Env, options: ExpertOptions) -> Expert:
@@ -127,37 +124,11 @@ def _check_bounds(description: str, theirs: spaces.Box, ours: spaces.Box) -> Non
         )
 
 
-def _instantiate(expert_class: type, description: str) -> Any:
+def _instantiate(expert_class: type, description: str, env: gym.Env) -> Any:
     try:
-        return expert_class()
+        return expert_class(**({"env": env} if "env" in parameter_names(expert_class) else {}))
     except Exception as error:
         raise GailkitError(
             f"Cannot build the expert {description} with no arguments: {type(error).__name__}: {error}. "
             "Name an instance of it instead."
         ) from error
-
-
-def _import_object(home: str, name: str) -> Any:
-    module = _import_file(Path(home)) if home.endswith(".py") else import_user_module(home)
-    try:
-        return operator.attrgetter(name)(module)
-    except AttributeError as error:
-        public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise GailkitError(f"{home} has no '{name}'. {suggest(name, public) if public else 'Define it.'}") from error
-
-
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise GailkitError(f"{path} does not exist. Check the path in --expert.")
-    spec = importlib.util.spec_from_file_location(f"_gailkit_expert_{path.stem}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    # As when it is run as a script, the file may import its neighbours. Dataclasses look their module up by name.
-    if str(path.resolve().parent) not in sys.path:
-        sys.path.append(str(path.resolve().parent))
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        raise GailkitError(f"Cannot run {path}: {type(error).__name__}: {error}. Mend it and try again.") from error
-    return module

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gailkit.envs.source import EnvLike
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError
 from gailkit.evaluation.scores import check_episodes
 from gailkit.marks import REPORT
@@ -29,6 +30,7 @@ def report(
     video: bool = False,
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     force: bool = False,
 ) -> Path:
     """Write one report on the runs, in the format that `out` ends in, and return its path.
@@ -45,7 +47,7 @@ def report(
     folders = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
     output = OutputFile(path, REPORT, force, inputs=[folder.path for folder in folders])
     output.check()
-    assessor = Assessor(episodes, seed, env, env_kwargs)
+    assessor = Assessor(episodes, seed, env, env_kwargs, wrappers)
     comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed)
     if video:
         for group in comparison.groups:

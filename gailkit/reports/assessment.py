@@ -1,6 +1,6 @@
 """All that a report says of one run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from gailkit.algorithms import recipe_of, total_steps
 from gailkit.collectors.episodes import kept_steps
 from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.scores import Arena, Evaluation, run_environment, summarize
 from gailkit.policies.policy import Policy
@@ -87,15 +88,24 @@ class Assessment:
         """The command or call that repeats the run. An environment factory or demos in memory must be passed again."""
         config, record = self.folder.config_path, self.record
         given = ["demos"] if record.demos_hash and not self.settings.demos.files else []
-        given += ["env=make_env"] if record.env_id is None else []
+        given += ["env=make_env"] if not (record.env_id or record.env_import) else []
         if given:
             return f"gailkit.train({', '.join(given)}, config={str(config)!r})"
         return command_line("train", "--config", config, *record.env_flag)
 
 
 class Assessor:
-    def __init__(self, episodes: int, seed: int, env: EnvLike | None, env_kwargs: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self,
+        episodes: int,
+        seed: int,
+        env: EnvLike | None,
+        env_kwargs: Mapping[str, Any] | None,
+        wrappers: Sequence[WrapperLike] = (),
+    ) -> None:
         self.episodes, self.seed, self.env, self.env_kwargs = episodes, seed, env, env_kwargs
+        self.wrappers = wrappers
+        choose_wrappers(wrappers, [])
         if env is not None:
             EnvSource.from_user(env)  # A mistyped --env is an error, and not a note on every run.
 
@@ -113,7 +123,7 @@ class Assessor:
     def _play(self, run: Assessment) -> None:
         policy = run.folder.read_policy("best")
         start, demos = _read_start(run)
-        run.source = run_environment(run.record, self.env, self.env_kwargs)
+        run.source = run_environment(run.record, self.env, self.env_kwargs, self.wrappers)
         with closing(Arena(run.source, self.episodes, self.seed)) as arena:
             length = max((metrics.get("check_length", 1) for metrics in run.log), default=1)
             played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))

@@ -1,7 +1,6 @@
 """Rendering one episode to an MP4 file's bytes."""
 
 import ctypes.util
-import inspect
 import os
 import sys
 import tempfile
@@ -36,7 +35,7 @@ class Camera:
     def film(self, observations: ObservationLayout, actions: ActionLayout, actor: Actor, seed: int) -> bytes:
         frames: list[np.ndarray] = []
         try:
-            with self._make_env() as env:
+            with self.source.make_drawing() as env:
                 rate = env.metadata.get("render_fps") or _MOST_FPS
                 every, steps = max(1, round(rate / _MOST_FPS)), iter(range(sys.maxsize))
 
@@ -52,11 +51,6 @@ class Camera:
 
     def close(self) -> None:
         pass
-
-    def _make_env(self) -> gym.Env:
-        recipe = self.source.recipe
-        takes_mode = not callable(recipe) or "render_mode" in inspect.signature(recipe).parameters
-        return self.source.make(**({"render_mode": "rgb_array"} if takes_mode else {}))
 
 
 def _frame(env: gym.Env) -> np.ndarray:

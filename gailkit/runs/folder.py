@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from gailkit.envs.source import flags_to_repeat
 from gailkit.errors import GailkitError, warn
 from gailkit.files import check_parent, write_atomically, write_failure
 from gailkit.marks import CHECKPOINT_NAMES, ONNX_POLICY, RUN
@@ -36,16 +37,23 @@ class RunRecord(BaseModel):
     env_kwargs: dict[str, Any]
     env_module: str | None
     """The module that registered the environment. It is only ever shown, in commands for the user to type."""
+    env_import: str | None = None
+    """What `--env` was, if it imported something: that module with the id, or a factory. It too is only ever shown."""
+    env_wrappers: list[str] = []
     expert_return: float | None
     """The mean return of the episodes trained on."""
     expert_success_rate: float | None = None
     demos_hash: str | None
     versions: dict[str, str]
 
+    def model_post_init(self, context: Any) -> None:
+        if self.env_import is None and self.env_module:  # gailkit 0.1.0 wrote only the module.
+            self.env_import = f"{self.env_module}:{self.env_id}"
+
     @property
     def env_flag(self) -> list[str]:
         """The --env flag that a command on this run needs, because a file never causes a module to be imported."""
-        return ["--env", f"{self.env_module}:{self.env_id}"] if self.env_module else []
+        return flags_to_repeat(self)
 
 
 class RunFolder:

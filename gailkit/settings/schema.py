@@ -63,13 +63,20 @@ class EnvSettings(Section):
     """A Gymnasium id. Default: the demos' own."""
     kwargs: dict[str, Any] | None = None
     """Arguments for the environment. Default: the demos' own."""
+    wrappers: list[str] | None = None
+    """Wrappers, innermost first. One that has to be imported must be named by `--wrapper` too. Default: the demos'
+    own."""
 
 
 class DemoSettings(Section):
     files: list[str] = []
     """Demonstration files, whose episodes add up."""
+    successful_only: bool = False
+    """Use only the episodes that are recorded as successes."""
+    min_return: float | None = None
+    """Use only the episodes with at least this return."""
     max_episodes: Count | None = None
-    """Use only the first episodes."""
+    """Use only the first episodes, of those that are left."""
     subsample: Count = 1
     """Use every Kth transition, from a seeded offset per episode."""
     state_only: bool = False

@@ -1,13 +1,14 @@
 """`gailkit.sweep`."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from gailkit.algorithms import recipe_of
 from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError, warn
 from gailkit.files import check_parent
 from gailkit.interrupts import Interrupts
@@ -43,6 +44,7 @@ def sweep(
     jobs: int | None = None,
     ray: str | None = None,
     env: EnvLike | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     force: bool = False,
     callback: Callable[[Outcome], object] | None = None,
 ) -> Sweep:
@@ -62,7 +64,7 @@ def sweep(
         for run in planned:
             if (earlier := RunFolder(folder / run.name).output).is_ours:
                 earlier.check(inputs)
-    with closing(train_all(planned, folder, jobs=jobs, ray=ray, env=env, force=force)) as outcomes:
+    with closing(train_all(planned, folder, jobs=jobs, ray=ray, env=env, wrappers=wrappers, force=force)) as outcomes:
         for outcome in outcomes:
             for message in outcome.warnings:
                 warn(f"{outcome.run.name}: {message}")
@@ -71,7 +73,7 @@ def sweep(
             if callback is not None:
                 callback(outcome)
     finished = [folder / run.name for run in planned if folder / run.name not in failures]
-    page = report(finished, folder / "report.html", env=env, force=True) if finished else None
+    page = report(finished, folder / "report.html", env=env, wrappers=wrappers, force=True) if finished else None
     return Sweep(finished, failures, page)
 
 
@@ -82,6 +84,7 @@ def train_all(
     jobs: int | None = None,
     ray: str | None = None,
     env: EnvLike | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     force: bool = False,
 ) -> Generator[Outcome, None, None]:
     if jobs is not None and jobs < 1:
@@ -90,6 +93,7 @@ def train_all(
         raise GailkitError(f"{out} is a run's folder, and a sweep needs one to hold its runs. Choose another --out.")
     check_parent(out / "report.html")
     modules = [*(EnvSource.from_user(env).modules if env else []), *_check_runs(planned)]
+    modules += [getattr(each.wrap, "__module__", None) for each in choose_wrappers(wrappers, [])]
     with ExitStack() as stack:
         stack.enter_context(locked(out / ".lock", f"Another sweep is working in {out}. Wait for it, or stop it."))
         pool: Pool = LocalPool()
@@ -97,7 +101,7 @@ def train_all(
         if ray is not None:
             pool = cluster = stack.enter_context(ray_pool(ray, modules))
             cores = max(1, cluster.cores)
-        outcomes = stack.enter_context(closing(Runner(out, pool, env, force).run(planned, jobs or cores)))
+        outcomes = stack.enter_context(closing(Runner(out, pool, env, wrappers, force).run(planned, jobs or cores)))
         interrupts = stack.enter_context(Interrupts())
         with interrupts.allowed():
             yield from outcomes

@@ -3,7 +3,7 @@
 import queue
 import re
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from gailkit.envs.source import EnvLike
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, describe
 from gailkit.files import atomic_path
 from gailkit.optimizers import OPTIMIZERS
@@ -41,8 +42,10 @@ class Outcome:
 class Runner:
     """A thread here looks after each run in progress, and mirrors its files into the run's folder."""
 
-    def __init__(self, out: Path, pool: Pool, env: EnvLike | None, force: bool) -> None:
-        self.out, self.pool, self.env, self.force = out, pool, env, force
+    def __init__(
+        self, out: Path, pool: Pool, env: EnvLike | None, wrappers: Sequence[WrapperLike], force: bool
+    ) -> None:
+        self.out, self.pool, self.env, self.wrappers, self.force = out, pool, env, wrappers, force
         self._handles: set[Handle] = set()
         self._stopping = False
         self._reading = (
@@ -106,10 +109,10 @@ class Runner:
 
     def _request(self, run: PlannedRun, folder: RunFolder, resumes: bool) -> Request:
         with self._reading:
-            request = read_request(run.changes, None, self.env)
+            request = read_request(run.changes, None, self.env, wrappers=self.wrappers)
             if resumes:
                 _check_same_run(folder, request)
-                return read_resumed_request(folder, run.changes, None, self.env)
+                return read_resumed_request(folder, run.changes, None, self.env, self.wrappers)
         if not request.settings.is_given("rollout.workers"):
             # The runs share the cores. Each gets one worker, because a hang is only noticed in a worker.
             return replace(request, settings=with_changes(request.settings, {"rollout.workers": 1}))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gailkit.envs.source import EnvLike
+from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
@@ -22,12 +23,15 @@ def train(
     *,
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
     out: PathLike | None = None,
     policy: str | None = None,
     optimizer: str | None = None,
     algo: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    successful_only: bool | None = None,
+    min_return: float | None = None,
     init_from: PathLike | None = None,
     resume: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -39,6 +43,7 @@ def train(
     """Train a policy to imitate `demos`, and return the run's folder.
 
     `env` is a Gymnasium id or a function that makes an environment; by default it is the one that the demos name.
+    `wrappers` are what `--wrapper` takes, or functions from an environment to an environment.
     `settings` maps "section.key" to a value. It overrides the `config` file, and the named arguments override both.
     `callback` gets each iteration's metrics. If it raises, the run is saved, and `resume` can go on with it.
     """
@@ -49,9 +54,12 @@ def train(
         "run.algo": algo,
         "run.steps": steps,
         "run.seed": seed,
+        "demos.successful_only": successful_only,
+        "demos.min_return": min_return,
         "run.init_from": None if init_from is None else os.fspath(init_from),
     }
-    runner = prepare_run(gather_changes(config, settings or {}, named), demos, env, out, resume, force, ray, config)
+    changes = gather_changes(config, settings or {}, named)
+    runner = prepare_run(changes, demos, env, out, resume, force, ray, config, wrappers)
     runner.run(callback or (lambda metrics: None))
     return runner.folder.path
 
@@ -65,9 +73,10 @@ def prepare_run(
     force: bool,
     ray: str | None,
     config: PathLike | None = None,
+    wrappers: Sequence[WrapperLike] = (),
 ) -> Runner:
     if resume is None:
-        request = read_request(changes, demos, env)
+        request = read_request(changes, demos, env, wrappers=wrappers)
         if out is not None:
             given = [demos] if isinstance(demos, str | os.PathLike) else demos if isinstance(demos, Sequence) else []
             inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
@@ -76,4 +85,4 @@ def prepare_run(
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
     folder = RunFolder(resume)
-    return build(read_resumed_request(folder, changes, demos, env), folder, resumes=True, ray=ray)
+    return build(read_resumed_request(folder, changes, demos, env, wrappers), folder, resumes=True, ray=ray)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,10 +11,12 @@ import numpy as np
 
 from gailkit.algorithms import recipe_of
 from gailkit.demos.episode import Demos
+from gailkit.demos.filtering import Wanted, filtered
 from gailkit.demos.importing import load_any
 from gailkit.demos.store import merge
 from gailkit.envs.nested import leaves
-from gailkit.envs.source import EnvLike, EnvSource
+from gailkit.envs.source import EnvLike, EnvSource, StoredEnv
+from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError
 from gailkit.policies.policy import Policy
 from gailkit.runs.folder import RunFolder, RunRecord
@@ -58,7 +60,11 @@ def gather_changes(
 
 
 def read_request(
-    changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None, needs_start: bool = True
+    changes: Mapping[str, Any],
+    demos: DemosLike,
+    env: EnvLike | None,
+    needs_start: bool = True,
+    wrappers: Sequence[WrapperLike] = (),
 ) -> Request:
     settings, start, record = with_changes(Settings(), changes), None, None
     if settings.run.init_from is not None and needs_start:
@@ -71,12 +77,15 @@ def read_request(
         raise GailkitError(
             "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
         )
-    chosen = EnvSource.choose(env, settings.env.kwargs, settings.env.id, {}) if env or settings.env.id else None
+    chosen = _environment(settings, env, wrappers, None, "") if env or settings.env.id else None
     named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
     files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
     settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})
     merged, name = merge(named) if named else None, " + ".join(name for name, _ in named)
-    source = _environment(settings, env, merged if merged and (merged.env_id or not record) else record, name)
+    if merged is not None:
+        merged = filtered(merged, Wanted(settings.demos.successful_only, settings.demos.min_return), name)
+    named_by = merged if merged and (merged.env_id or merged.env_import or not record) else record
+    source = _environment(settings, env, wrappers, named_by, name)
     return Request(settings, source, merged, name, start, record)
 
 
@@ -93,15 +102,27 @@ def _inherited(start: Policy, settings: Settings, changes: Mapping[str, Any]) ->
     return theirs
 
 
-def _environment(settings: Settings, env: EnvLike | None, named_by: Demos | RunRecord | None, name: str) -> EnvSource:
-    stored_id, stored_kwargs = (named_by.env_id, named_by.env_kwargs) if named_by else (None, {})
-    if env is None and not (settings.env.id or stored_id):
+def _environment(
+    settings: Settings,
+    env: EnvLike | None,
+    wrappers: Sequence[WrapperLike],
+    named_by: Demos | RunRecord | None,
+    name: str,
+) -> EnvSource:
+    """The user's flags come first, then the settings, and then what the demos or the `--init-from` run name."""
+    stored = StoredEnv()
+    if named_by is not None:
+        stored = StoredEnv(named_by.env_id, named_by.env_kwargs, named_by.env_wrappers, named_by.env_import)
+    if env is None and not (settings.env.id or stored.env_id or stored.env_import):
         problem = (
             f"{name or settings.run.init_from} does not name its environment"
             if named_by
             else "Nothing names an environment"
         )
         raise GailkitError(f"{problem}. Pass --env ID.")
-    if settings.env.id not in (None, (stored_id or "").rpartition(":")[2]):
-        stored_kwargs = {}
-    return EnvSource.choose(env, settings.env.kwargs, settings.env.id or stored_id, stored_kwargs)
+    if settings.env.id not in (None, (stored.env_id or "").rpartition(":")[2]):
+        stored = StoredEnv(settings.env.id, env_wrappers=stored.env_wrappers)
+    if settings.env.wrappers is None:
+        return EnvSource.choose(env, settings.env.kwargs, wrappers, stored)
+    source = EnvSource.choose(env, settings.env.kwargs, (), replace(stored, env_wrappers=[]))
+    return replace(source, wrappers=choose_wrappers(wrappers, settings.env.wrappers))

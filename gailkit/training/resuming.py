@@ -1,17 +1,19 @@
 """What may and may not differ when a run goes on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 
 from gailkit.algorithms import total_steps
 from gailkit.envs.source import EnvLike
+from gailkit.envs.wrappers import WrapperLike, same_wrappers
 from gailkit.errors import GailkitError, MissingDemos
 from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
 from gailkit.runs.folder import RunFolder
 from gailkit.settings.schema import MACHINE_SETTINGS, Settings
 from gailkit.settings.toml import flattened, with_changes
+from gailkit.shell import asking_for
 from gailkit.training.request import DemosLike, Request, read_request
 from gailkit.training.task import Task
 
@@ -20,7 +22,11 @@ _CURE = "To go on from its policy, start a new run with --init-from."
 
 
 def read_resumed_request(
-    folder: RunFolder, changes: Mapping[str, Any], demos: DemosLike, env: EnvLike | None
+    folder: RunFolder,
+    changes: Mapping[str, Any],
+    demos: DemosLike,
+    env: EnvLike | None,
+    wrappers: Sequence[WrapperLike] = (),
 ) -> Request:
     """The run's own settings. Repeating one is harmless, so the first command works again with --resume added."""
     record = folder.read_record()
@@ -33,17 +39,22 @@ def read_resumed_request(
             f"{folder.path} has {difference}, and a resumed run keeps its settings. "
             "Leave that out, or start a new run from its policy with --init-from."
         )
-    if env is None and (record.env_id is None or (record.env_module and record.env_id not in gym.registry)):
-        how = " ".join(record.env_flag) or "the same factory as env="
-        raise GailkitError(f"{folder.path} cannot build its environment by itself. Pass {how}.")
+    if env is None and (record.env_id is None or (record.env_import and record.env_id not in gym.registry)):
+        how = "pass the same factory as env=."
+        if record.env_import:
+            how = asking_for(["--env", record.env_import] if wrappers else record.env_flag)
+        raise GailkitError(f"{folder.path} cannot build its environment by itself. P{how[1:]}")
     if record.demos_hash and not (demos or wanted["demos.files"]):
         raise GailkitError(f"{folder.path} was trained on demos in memory. Pass the same demos again.")
     try:
-        request = read_request(wanted, demos, env, needs_start=not folder.has_checkpoint("resume"))
+        request = read_request(wanted, demos, env, needs_start=not folder.has_checkpoint("resume"), wrappers=wrappers)
     except MissingDemos as error:
         raise GailkitError(f"{error} If the demos have moved, name them with --demos.") from error
     if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
         raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
+    if not same_wrappers(request.source.stored.env_wrappers, record.env_wrappers):
+        had = ", ".join(record.env_wrappers) or "none"
+        raise GailkitError(f"{folder.path} keeps the wrappers that it was trained with: {had}. {_CURE}")
     return request
 
 

@@ -134,4 +134,4 @@ class Runner:
 def _folder_name(task: Task) -> str:
     run = task.settings.run
     method = run.optimizer if recipe_of(task.settings).named_by_optimizer else run.algo
-    return f"{task.source.id or 'env'}-{task.settings.policy.core}-{method}"
+    return f"{task.source.short_name}-{task.settings.policy.core}-{method}"

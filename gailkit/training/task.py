@@ -22,6 +22,7 @@ from gailkit.data.demonstrations import (
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
 from gailkit.envs.actions import mask_layout
+from gailkit.envs.checked import note_left_out
 from gailkit.envs.masks import find_mask
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import recorded_success_rate
@@ -72,10 +73,13 @@ class Task:
 
 def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
     settings, source = _settle_actions(request), request.source
-    settings = with_changes(settings, {"env.id": source.id, "env.kwargs": source.kwargs})
+    settings = with_changes(
+        settings, {"env.id": source.id, "env.kwargs": source.kwargs, "env.wrappers": source.stored.env_wrappers}
+    )
     settings = with_declared(settings, "optimizer", settings.run.optimizer, OPTIMIZERS[settings.run.optimizer])
     settings = with_declared(settings, "core", settings.policy.core, CORES[settings.policy.core])
     with source.make() as env:
+        note_left_out(env)
         episodes = _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settings, env)
@@ -190,7 +194,9 @@ def _record(request: Request, episodes: list[Episode]) -> RunRecord:
     return RunRecord(
         env_id=source.id,
         env_kwargs=source.kwargs,
-        env_module=source.module,
+        env_module=source.module if source.id else None,
+        env_import=source.typed,
+        env_wrappers=source.stored.env_wrappers,
         expert_return=expert_return,
         expert_success_rate=expert_success_rate,
         demos_hash=request.demos_hash,

@@ -1,6 +1,5 @@
 """Key events are posted to pygame's real queue, one entry of a script for each frame shown."""
 
-import gymnasium as gym
 import pygame
 import pytest
 from gymnasium import spaces
@@ -8,6 +7,7 @@ from gymnasium import spaces
 import gailkit
 from gailkit.experts.human import Window
 from gailkit.experts.keys import KeyMap
+from tests.toy_envs import DelayedCue
 
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 
@@ -87,4 +87,4 @@ def test_other_spaces_need_keys_and_a_factory_must_render():
     with pytest.raises(gailkit.GailkitError, match="Pass --keys"):
         KeyMap(None, spaces.Discrete(4))
     with pytest.raises(gailkit.GailkitError, match="rgb_array"):
-        gailkit.collect_demos(lambda: gym.make("CartPole-v1"), "human")
+        gailkit.collect_demos(DelayedCue, "human")
