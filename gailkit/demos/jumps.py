@@ -16,8 +16,12 @@ _CLEAR = 3.5
 """The score above which a step is a reset."""
 _POSSIBLE = 2.0
 """The score above which it may be one. Walls, landings and footfalls mostly stay below it."""
+_FAINTEST = 0.25
+"""The surprise below which a step is smooth, even at a time limit."""
 _MOST_MISSED = 0.1
 """The expected number of unseen resets at which a reading stops being sure."""
+_FAR_TOO_LONG = 1.25
+"""A stretch this many times the length that most episodes share may hold more than one."""
 _SPLICED_EPISODES = 64
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -42,7 +46,7 @@ def find_jumps(observations: np.ndarray, actions: np.ndarray | None = None, time
     evidence, spread = _search(model, _NO_ROWS)
     scores = _scores(model, evidence)
     clear = np.flatnonzero(scores > _CLEAR)
-    starts, limit = _apply_time_limit(clear, evidence, time_limit)
+    starts, limit = _apply_time_limit(clear, evidence.surprise, time_limit)
 
     # An episode that lasts exactly to the time limit hides no reset, so only the others are in question.
     lengths = _lengths(starts, model.rows)
@@ -51,6 +55,9 @@ def find_jumps(observations: np.ndarray, actions: np.ndarray | None = None, time
     if len(possible):
         row = possible[scores[possible].argmax()]
         return Jumps(starts, f"The step into row {row:,} could be either a reset or a sudden change.")
+    usual = np.median(lengths)
+    if (lengths == usual).sum() > max(2, len(lengths) / 2) and lengths.max() > _FAR_TOO_LONG * usual:
+        return Jumps(starts, f"Most episodes have {usual:,.0f} rows, but one seems to have {lengths.max():,}.")
     if _expected_misses(model, starts, in_question, spread) > _MOST_MISSED:
         return Jumps(starts, "Some episodes end much as others begin, so a reset may have left no jump.")
     return Jumps(starts, None)
@@ -102,15 +109,15 @@ def _lengths(starts: np.ndarray, rows: int) -> np.ndarray:
     return np.diff(np.r_[0, starts, rows])
 
 
-def _apply_time_limit(clear: np.ndarray, evidence: Evidence, stated: int | None) -> tuple[np.ndarray, int | None]:
+def _apply_time_limit(clear: np.ndarray, surprise: np.ndarray, stated: int | None) -> tuple[np.ndarray, int | None]:
     """The starts with the faint ones that a time limit implies, and that limit in rows, if any fits the file."""
-    rows = len(evidence.surprise)
+    rows = len(surprise)
     lengths, counts = np.unique(_lengths(clear, rows), return_counts=True)
     given = [stated, stated + 1] if stated else []
     commonest = int(lengths[counts.argmax()])
     # Where many resets are faint, the commonest stretch between clear ones is two episodes.
     for limit in [*([commonest // 2] if commonest % 2 == 0 and len(clear) else []), commonest, *given]:
-        starts = _fill_in(clear, evidence, limit)
+        starts = _fill_in(clear, surprise, limit)
         if starts is None:
             continue
         at_limit = _lengths(starts, rows) == limit
@@ -121,12 +128,12 @@ def _apply_time_limit(clear: np.ndarray, evidence: Evidence, stated: int | None)
     return clear, None
 
 
-def _fill_in(clear: np.ndarray, evidence: Evidence, limit: int) -> np.ndarray | None:
+def _fill_in(clear: np.ndarray, surprise: np.ndarray, limit: int) -> np.ndarray | None:
     """Cut each stretch that is too long into full episodes and at most one shorter one. None if no jumps fit that."""
-    scores, surprise = evidence.score, evidence.surprise
-    noticeable, rare = np.quantile(surprise[1:], [0.9, 0.99])
+    noticeable = np.quantile(surprise[1:], 0.9)
+    is_borne_out = (_lengths(clear, len(surprise)) == limit).any()
     starts = [clear]
-    for first, end in pairwise(np.r_[0, clear, len(scores)]):
+    for first, end in pairwise(np.r_[0, clear, len(surprise)]):
         if end - first <= limit:
             continue
         cuts = np.arange(first + limit, end, limit)
@@ -134,10 +141,12 @@ def _fill_in(clear: np.ndarray, evidence: Evidence, limit: int) -> np.ndarray | 
         if rest:
             # The cuts before the shorter episode count from the stretch's start, and those after it from its end.
             from_end = cuts - limit + rest
-            before = np.r_[0, np.cumsum(scores[cuts] - scores[from_end])].argmax()
+            before = np.r_[0, np.cumsum(surprise[cuts] - surprise[from_end])].argmax()
             cuts = np.r_[cuts[:before], from_end[before:]]
-        # An exact multiple of the limit is evidence in itself, so there a fainter jump will do.
-        if rest == 1 or (surprise[cuts] <= (max(rare, 1) if rest else noticeable)).any():
+        # The cuts must be the greatest surprises in the stretch. But an exact multiple of a limit that other episodes
+        # show is evidence in itself, so there a fainter jump will do.
+        others = np.delete(surprise[first + 1 : end], cuts - first - 1).max(initial=_FAINTEST)
+        if rest == 1 or (surprise[cuts] <= (noticeable if is_borne_out and not rest else others)).any():
             return None
         starts.append(cuts)
     return np.sort(np.concatenate(starts))

@@ -147,9 +147,9 @@ class StepModel:
         change, early = self._wrap(seen - self._at(rows)), self._inputs(rows) @ self.weights
         # In a bounce or a sudden start, a body moves partly at its old speed and partly at its new one.
         # So any change between the predicted one and that of the following step is no error.
-        # Columns that move fast all the time are not excused, because a reset would hide among their steps.
+        # A fast column that is no position is not excused, or a reset would hide among their steps.
         following = self._wrap(self._at(np.minimum(next_rows + 1, self.rows - 1)) - seen)
-        late = np.where(self.usual_step < _FAST, following, early)
+        late = np.where(self.positions | (self.usual_step < _FAST), following, early)
         error = change - np.clip(change, np.minimum(early, late), np.maximum(early, late))
         surprise = np.log1p((error / tolerance) ** 2)
         odds = surprise + np.log(tolerance / (spread + (seen - self._at(slice(1))) ** 2 / spread))

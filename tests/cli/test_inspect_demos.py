@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
+import pytest
 from click.testing import CliRunner
+from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.envs.registration import EnvSpec
 
 from gailkit import Demos, save_demos
 from gailkit.cli.main import main
@@ -51,3 +55,30 @@ def test_inspecting_and_help_import_no_torch():
     )
     result = subprocess.run([sys.executable, "-c", program, MOUNTAIN_CAR], capture_output=True, text=True, check=True)
     assert result.stdout.splitlines()[-1] == "False"
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(tmp_path, monkeypatch):
+    def noisy():
+        print("Simulator 1.0 ready")
+        return CartPoleEnv()
+
+    monkeypatch.setitem(gym.registry, "Noisy-v0", EnvSpec("Noisy-v0", noisy))
+    result = inspect(write_bare(tmp_path / "a.h5", arrays(3)), "--json", "--env", "Noisy-v0")
+    assert json.loads(result.stdout)["steps"] == 3
+    assert "Simulator 1.0 ready" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "rate", "shown"),
+    [
+        ([True, False, True, True], 0.75, ["Success 3 of 4 episodes (75%)"]),
+        ([False], 0, ["Success 0 of 1 episodes (0%)"]),
+        ([True, None], None, []),
+        ([None], None, []),
+    ],
+)
+def test_the_success_rate_is_shown_where_every_episode_says(tmp_path, flags, rate, shown):
+    save_demos(Demos([episode(seed=seed, success=flag) for seed, flag in enumerate(flags)]), tmp_path / "a.h5")
+    assert json.loads(inspect(tmp_path / "a.h5", "--json").stdout)["success_rate"] == rate
+    lines = [" ".join(line.split()) for line in inspect(tmp_path / "a.h5").stdout.splitlines()]
+    assert [line for line in lines if line.startswith("Success")] == shown
