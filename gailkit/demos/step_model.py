@@ -149,6 +149,8 @@ class StepModel:
         # So any change between the predicted one and that of the following step is no error.
         # A fast column that is no position is not excused, or a reset would hide among their steps.
         following = self._wrap(self._at(np.minimum(next_rows + 1, self.rows - 1)) - seen)
+        # No step follows the last row, so the fullest rebound stands in for it.
+        following = np.where(next_rows[:, None] == self.rows - 1, -early, following)
         late = np.where(self.positions | (self.usual_step < _FAST), following, early)
         error = change - np.clip(change, np.minimum(early, late), np.maximum(early, late))
         surprise = np.log1p((error / tolerance) ** 2)

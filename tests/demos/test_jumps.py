@@ -106,6 +106,13 @@ def test_random_motions_are_split_and_none_is_cut(motion, seed):
     assert_none_is_cut(episodes, "without actions")
 
 
+def test_a_bounce_on_the_last_step_is_no_reset():
+    rows = ball(np.random.default_rng(0), 400)[:, [1, 3]]
+    bounces = np.flatnonzero(np.diff(rows[:, 1]) > 0) + 1
+    assert len(bounces) > 5
+    assert [end for end in bounces if len(find_jumps(rows[: end + 1]).starts)] == []
+
+
 def with_faulty_reading(rows):
     return np.where(np.arange(len(rows))[:, None] == 70, 0, rows)
 
