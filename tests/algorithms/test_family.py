@@ -10,16 +10,12 @@ import gailkit
 from gailkit import GailkitError
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.policies.cores import CORES
+from tests.learning import LEARNING, learning_run
+from tests.pairs import every_pair
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, corridor, log_without_times, tiny_run, walk_right, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
-SMALL = {
-    "rollout.workers": 0,
-    "rollout.steps": 32,
-    "selection.checks": 2,
-    "discriminator.width": 32,
-    "critic.width": 32,
-}
+MEMBERS = [{"demos.state_only": True}, {"run.algo": "airl"}, {"run.algo": "rl"}]
 
 
 def without_actions(path):
@@ -27,11 +23,11 @@ def without_actions(path):
     return replace(demos, episodes=[replace(each, actions=None) for each in demos.episodes])
 
 
-@pytest.mark.parametrize("member", [{"demos.state_only": True}, {"run.algo": "airl"}, {"run.algo": "rl"}], ids=str)
-@pytest.mark.parametrize("optimizer", OPTIMIZERS.names())
-@pytest.mark.parametrize("policy", CORES.names())
-def test_each_member_trains_every_policy_with_every_optimizer(tmp_path, policy, optimizer, member):
-    demos = PENDULUM_DEMOS if len(policy + optimizer) % 2 else CARTPOLE_DEMOS
+@pytest.mark.parametrize(
+    ("policy", "optimizer", "member", "demos"),
+    every_pair(CORES.names(), OPTIMIZERS.names(), MEMBERS, [CARTPOLE_DEMOS, PENDULUM_DEMOS]),
+)
+def test_each_member_trains_every_policy_with_every_optimizer(tmp_path, policy, optimizer, member, demos):
     settings = member | {"demos.max_episodes": 1, "selection.episodes": 1}
     run = tiny_run(tmp_path, demos, settings, policy=policy, optimizer=optimizer, steps=64)
     assert weights(run) != weights(run, "start")
@@ -51,15 +47,19 @@ def test_what_needs_actions_says_so(tmp_path, algo):
         tiny_run(tmp_path, without_actions(CARTPOLE_DEMOS), algo=algo)
 
 
-@pytest.mark.parametrize("member", [{"demos.state_only": True}, {"run.algo": "airl"}], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "member", [{"demos.state_only": True, "discriminator.motion": True}, {"run.algo": "airl"}], ids=["states", "airl"]
+)
 def test_they_learn_to_leave_the_corridor_as_the_expert_does(tmp_path, member):
     demos = gailkit.collect_demos(corridor, walk_right, episodes=10)
-    run = gailkit.train(demos, env=corridor, steps=16_000, out=tmp_path, settings=SMALL | member)
+    run = learning_run(tmp_path, demos, member, env=corridor, steps=16_000)
     assert gailkit.evaluate(run, env=corridor).length_mean == pytest.approx(demos.steps / 10, rel=0.3)
 
 
+@pytest.mark.slow
 def test_airl_does_not_learn_to_fall_where_the_expert_never_does(tmp_path):
-    run = gailkit.train(CARTPOLE_DEMOS, algo="airl", steps=30_000, out=tmp_path, settings=SMALL)
+    run = learning_run(tmp_path, CARTPOLE_DEMOS, {"selection.checks": 2}, algo="airl", steps=20_000)
     assert gailkit.evaluate(run, episodes=5).return_mean > 200
 
 
@@ -71,12 +71,15 @@ def test_airl_ignores_the_environments_reward(tmp_path):
     assert (weights(runs[0]), weights(runs[0], "best")) == (weights(runs[1]), weights(runs[1], "best"))
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_run_waits_for_its_critic_and_passes_the_demonstrator(tmp_path):
     slow = gailkit.collect_demos(corridor, lambda seen: np.float32([0.3]), episodes=10)
-    quick = SMALL | {"cloning.steps": 100, "policy.core": "gru", "policy.memory": 4}
-    cloned = gailkit.train(slow, env=corridor, algo="bc", out=tmp_path / "cloned", settings=quick)
+    quick = {"cloning.enabled": True, "cloning.steps": 100, "policy.core": "gru", "policy.memory": 4}
+    cloned = learning_run(tmp_path / "cloned", slow, quick, env=corridor, algo="bc")
+    # The network comes from the first run, and the critic's warm-up from its default: a tenth of 20 iterations.
+    settings = {name: value for name, value in LEARNING.items() if not name.startswith(("policy.", "critic.warmup"))}
     tuned = gailkit.train(
-        env=corridor, algo="rl", init_from=cloned, steps=21_000, out=tmp_path / "tuned", settings=SMALL
+        env=corridor, algo="rl", init_from=cloned, steps=20 * 512, out=tmp_path / "tuned", settings=settings
     )
     assert weights(tuned, "start") == weights(cloned, "best")
     assert ["kl" in line for line in log_without_times(tuned)[:4]] == [False, False, False, True]

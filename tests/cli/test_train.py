@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from gailkit.cli.main import main
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import read_changes, with_changes
-from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, TINY
+from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, TINY, log_without_times
 
 QUICK = ["--steps", "64", *(f"--set={name}={value}" for name, value in TINY.items())]
 
@@ -28,10 +28,14 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)))
 
 
+@pytest.mark.slow
 def test_the_main_job_balances_the_pole():
-    result = run("train", "--policy", "gru", "--optimizer", "trpo")
+    """At the defaults, as a user runs it. Cloning alone solves this task, so it is left out."""
+    result = run("train", "--policy", "gru", "--optimizer", "trpo", "--no-bc")
     folder = "runs/CartPole-v1-gru-trpo-1"
     assert result.stdout.splitlines() == [f"Wrote {folder}", f"Next: gailkit evaluate {folder}"]
+    assert "Warning" not in result.stderr
+    assert log_without_times(folder)[0]["check_env_return"] < 250
     score = json.loads(run("evaluate", folder, "--json").stdout)
     assert score["return_mean"] >= 475
     assert score["expert_return"] == 500

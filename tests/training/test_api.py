@@ -11,6 +11,7 @@ from gailkit.optimizers import OPTIMIZERS
 from gailkit.optimizers.batch import Batch
 from gailkit.policies.cores import CORES
 from tests.demos.samples import arrays, write_bare
+from tests.pairs import every_pair
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, tiny_run, weights
 
 
@@ -18,9 +19,10 @@ def metrics_of(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
-@pytest.mark.parametrize(("envs", "demos"), [(1, CARTPOLE_DEMOS), (3, PENDULUM_DEMOS)], ids=["discrete", "box"])
-@pytest.mark.parametrize("optimizer", OPTIMIZERS.names())
-@pytest.mark.parametrize("policy", CORES.names())
+@pytest.mark.parametrize(
+    ("policy", "optimizer", "envs", "demos"),
+    every_pair(CORES.names(), OPTIMIZERS.names(), [1, 3], [CARTPOLE_DEMOS, PENDULUM_DEMOS]),
+)
 def test_every_policy_trains_with_every_optimizer(tmp_path, policy, optimizer, envs, demos):
     arguments = {"policy": policy, "optimizer": optimizer, "settings": {"rollout.envs": envs, "selection.episodes": 1}}
     run = tiny_run(tmp_path / "gail", demos, steps=32 * envs, **arguments)

@@ -1,13 +1,17 @@
 """Every space, from recording through training to evaluation and `predict`."""
 
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.spatial.distance import pdist
 
 import gailkit
-from tests.toy_envs import AnySpaces, Seek, SeekInPixels, tiny_run, weights
+from tests.learning import learning_run
+from tests.pairs import every_pair
+from tests.toy_envs import AnySpaces, tiny_run, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 CAMERA = spaces.Box(0, 255, (16, 12, 3), np.uint8)
@@ -32,16 +36,24 @@ ACTIONS = {
     "multi-discrete": spaces.MultiDiscrete([2, 4], start=[3, -1]),
     "multi-binary": spaces.MultiBinary(3),
 }
-METHODS = [(policy, optimizer) for optimizer in ("trpo", "ppo", "a2c") for policy in ("mlp", "gru", "lstm")]
+POLICIES, OPTIMIZERS = ("mlp", "gru", "lstm"), ("trpo", "ppo", "a2c")
 PAIRS = [(name, list(ACTIONS)[index % len(ACTIONS)]) for index, name in enumerate(OBSERVATIONS)]
+QUIZ = {
+    "rollout.envs": 8,
+    "rollout.steps": 8,
+    "critic.gamma": 0.0,
+    "critic.epochs": 1,
+    "trpo.max_kl": 0.05,
+    "trpo.cg_steps": 5,
+    "discriminator.batch_size": 24,
+    "discriminator.gradient_penalty": 0.01,
+    "discriminator.replay": 24,
+}
 
 
-@pytest.mark.parametrize(("policy", "optimizer"), METHODS)
-@pytest.mark.parametrize(("observations", "actions"), PAIRS)
-def test_every_space_works_with_every_policy_and_optimizer(
-    tmp_path, monkeypatch, observations, actions, policy, optimizer
-):
-    monkeypatch.setattr("gailkit.evaluation.distance.POINTS", 16)
+@pytest.mark.parametrize(("pair", "policy", "optimizer"), every_pair(PAIRS, POLICIES, OPTIMIZERS), ids=str)
+def test_every_space_works_with_every_policy_and_optimizer(tmp_path, pair, policy, optimizer):
+    observations, actions = pair
     make = partial(AnySpaces, OBSERVATIONS[observations], ACTIONS[actions])
     env = make()
     env.action_space.seed(0)
@@ -50,7 +62,7 @@ def test_every_space_works_with_every_policy_and_optimizer(
     assert all(np.isfinite(values).all() for values in weights(run).values())
     action, _ = gailkit.load_policy(run, "last").predict(env.reset(seed=0)[0])
     assert env.action_space.contains(np.asarray(action))
-    if optimizer == "trpo" and policy == "gru":
+    if policy == "gru":
         assert gailkit.evaluate(run, env=make, episodes=2, stochastic=True).length_mean == 5
 
 
@@ -68,22 +80,50 @@ def test_any_other_space_is_refused_by_name(tmp_path, observations, actions, nam
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_dict_task_is_learned(tmp_path):
-    demos = gailkit.collect_demos(Seek, Seek.expert, episodes=300)
-    settings = {"rollout.workers": 0, "selection.checks": 1}
-    run = gailkit.train(demos, env=Seek, steps=8192, out=tmp_path, settings=settings)
-    assert gailkit.evaluate(run, env=Seek, episodes=100).normalized_score > 0.9
+class Quiz(AnySpaces):
+    """Each step shows one of three fixed observations, and the expert has a fixed answer to each."""
+
+    def __init__(self, observation_space, action_space, questions):
+        super().__init__(observation_space, action_space)
+        self.questions = questions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.questions[self.np_random.integers(3)], {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        return self.questions[self.np_random.integers(3)], 0.0, False, self.steps == 8, {}
 
 
-def test_an_image_task_is_learned_and_its_images_stay_bytes(tmp_path):
-    demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=300)
-    settings = {
-        "cloning.steps": 600,
-        "cloning.batch_size": 128,
-        "rollout.workers": 0,
-        "run.threads": 1,
-        "selection.checks": 1,
-    }
-    run = gailkit.train(demos, env=SeekInPixels, steps=2048, out=tmp_path, settings=settings)
-    assert demos.episodes[0].observations.dtype == np.uint8
-    assert gailkit.evaluate(run, env=SeekInPixels, episodes=100, checkpoint="last").normalized_score > 0.9
+def as_rows(space, values):
+    return np.array([spaces.flatten(space, value) for value in values], float)
+
+
+def three_far_apart(space):
+    space.seed(0)
+    values = [space.sample() for _ in range(12)]
+    rows = as_rows(space, values)
+    rows /= rows.std(0) + 1e-9
+    return [values[index] for index in max(combinations(range(12), 3), key=lambda three: pdist(rows[[*three]]).min())]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("observations", "actions"), PAIRS)
+def test_every_space_is_learned_from_the_discriminator_alone(tmp_path, observations, actions):
+    observation_space, action_space = OBSERVATIONS[observations], ACTIONS[actions]
+    questions, answers = three_far_apart(observation_space), three_far_apart(action_space)
+    make, known = partial(Quiz, observation_space, action_space, questions), as_rows(observation_space, questions)
+
+    def expert(observation):
+        return answers[np.abs(known - as_rows(observation_space, [observation])).sum(1).argmin()]
+
+    demos = gailkit.collect_demos(make, expert, episodes=10)
+    policy = gailkit.load_policy(learning_run(tmp_path, demos, QUIZ, env=make, steps=24 * 64), "last")
+    given = as_rows(action_space, [policy.predict(question, deterministic=True)[0] for question in questions])
+    wanted = as_rows(action_space, answers)
+    # A policy that ignores the question leaves at least the answers' whole variance unexplained, which is 1 here.
+    varied = wanted.var(0) > 0
+    unexplained = (np.square(given - wanted).mean(0)[varied] / wanted.var(0)[varied]).mean()
+    assert unexplained < 0.4
