@@ -1,6 +1,7 @@
 """How gailkit tells its user that something is wrong."""
 
 import difflib
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,11 @@ class Interrupted(KeyboardInterrupt):
 
 def warn(message: str) -> None:
     warnings.warn(message, GailkitWarning, stacklevel=2)
+
+
+def announce(message: str) -> None:
+    """Say something that the user must know before the work begins, from Python too."""
+    print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -91,6 +91,7 @@ def env_flags(options: dict[str, Any]) -> list[str]:
     """The flags for the environment as they were typed, for a next command that is to use the same one."""
     flags = ["--env", options["env"]] if options["env"] else []
     flags += ["--env-kwargs", json.dumps(options["env_kwargs"])] if options["env_kwargs"] else []
+    flags += {True: ["--single-env"], False: ["--no-single-env"], None: []}[options.get("single_env")]
     return [*flags, *(word for wrapper in options["wrappers"] for word in ("--wrapper", wrapper))]
 
 
@@ -135,4 +136,9 @@ wrapper_option = click.option(
     metavar="NAME",
     multiple=True,
     help="""One of gymnasium.wrappers, or module:Class, with any arguments as in 'NAME:{"key": 1}'; repeatable.""",
+)
+single_env_option = click.option(
+    "--single-env/--no-single-env",
+    default=None,
+    help="Open one instance, once, as for a real robot. Default: as the run was trained.",
 )

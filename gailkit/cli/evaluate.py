@@ -14,6 +14,7 @@ from gailkit.cli.common import (
     env_option,
     messages,
     print_json,
+    single_env_option,
     stdout_reserved,
     wrapper_option,
 )
@@ -35,6 +36,7 @@ _SCORE_TOO_LOW = 3  # 1 is an error, and 2 a mistyped command.
 @env_option("the run's own")
 @env_kwargs_option
 @wrapper_option
+@single_env_option
 @click.option("--min-score", type=float, metavar="S", help="Exit with status 3 if the normalized score is lower.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def evaluate_command(run: str, as_json: bool, min_score: float | None, **options: Any) -> None:

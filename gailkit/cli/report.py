@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_kwargs_option, env_option, messages, stdout_reserved, wrapper_option
+from gailkit.cli.common import (
+    Command,
+    env_kwargs_option,
+    env_option,
+    messages,
+    single_env_option,
+    stdout_reserved,
+    wrapper_option,
+)
 
 
 @click.command("report", cls=Command)
@@ -17,6 +25,7 @@ from gailkit.cli.common import Command, env_kwargs_option, env_option, messages,
 @env_option("each run's own")
 @env_kwargs_option
 @wrapper_option
+@single_env_option
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def report_command(runs: tuple[str, ...], out: str, **options: Any) -> None:
     """Judge and compare runs in one self-contained file. A folder of runs stands for all of them."""

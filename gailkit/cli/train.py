@@ -22,6 +22,7 @@ _SETTING_OF_FLAG = {
     "subsample": "demos.subsample",
     "keep_obs": "policy.keep_obs",
     "workers": "rollout.workers",
+    "single_env": "rollout.single_env",
     "device": "run.device",
     "init_from": "run.init_from",
     "state_only": "demos.state_only",
@@ -45,6 +46,7 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @env_option("the demos' own")
 @env_kwargs_option
 @wrapper_option
+@click.option("--single-env", is_flag=True, default=None, help="Open one instance, once, as for a real robot.")
 @click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
 @click.option("--optimizer", metavar="trpo|ppo|a2c", help="Default: trpo.")
 @click.option(

@@ -8,11 +8,11 @@ import gymnasium as gym
 import numpy as np
 
 from gailkit.collectors import stepping
+from gailkit.collectors.groups import BatchGroup, SeparateGroup, group_of
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout, random_action
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations
-from gailkit.envs.success import success_in
 from gailkit.maths.seeds import derived_seed, stream
 from gailkit.policies.actor import Actor
 
@@ -50,33 +50,32 @@ class Player:
         self, actor: Actor, envs: list[gym.Env], seeds: list[int], on_step: Callable[[], None] = lambda: None
     ) -> list[Played]:
         """An episode for each seed, as many at a time as there are environments."""
-        groups = (seeds[start : start + len(envs)] for start in range(0, len(seeds), len(envs)))
-        return [episode for group in groups for episode in self._play_group(actor, envs, group, on_step)]
+        group = group_of(envs, self.observations, self.actions)
+        shares = (seeds[start : start + group.size] for start in range(0, len(seeds), group.size))
+        return [episode for share in shares for episode in self._play_group(actor, group, share, on_step)]
 
     def _play_group(
-        self, actor: Actor, envs: list[gym.Env], seeds: list[int], on_step: Callable[[], None]
+        self, actor: Actor, group: SeparateGroup | BatchGroup, seeds: list[int], on_step: Callable[[], None]
     ) -> list[Played]:
-        episodes = [Played() for _ in seeds]
+        episodes, returns = [Played() for _ in seeds], np.zeros(len(seeds))
         generators = [stream(seed, "episode noise") for seed in seeds]
         live, phases, kept = np.arange(len(seeds)), np.array(seeds), []
-        observations = stepping.reset(envs[: len(seeds)], seeds, self.observations)
+        observations = group.reset(seeds)
         state = np.zeros((len(seeds), actor.state_size), np.float32)
         for step in range(self.max_steps):
             outputs, state = actor(observations, state)
             noise = np.concatenate([self.actions.noise(generators[i], 1) for i in live]) if self.stochastic else None
             raw_actions = self.actions.choose(outputs, noise)
-            following, rewards, terminated, truncated, infos = stepping.step(
-                [envs[index] for index in live], self.actions.to_env(raw_actions), self.observations
-            )
-            for row, index in enumerate(live):
-                episode = episodes[index]
-                episode.env_return += float(rewards[row])
-                episode.length, episode.terminated = step + 1, bool(terminated[row])
-                if terminated[row] or truncated[row] or episode.length == self.max_steps:
-                    episode.success = success_in(infos[row])
+            following, rewards, terminated, truncated = group.step(live, raw_actions)
+            returns[live] += rewards
+            going = ~(terminated | truncated)
+            if (ends := ~going | (step + 1 == self.max_steps)).any():
+                for index, ending, success in zip(
+                    live[ends], terminated[ends], group.successes(live[ends]), strict=True
+                ):
+                    episodes[index] = Played(float(returns[index]), step + 1, bool(ending), success=success)
             if self.keep_every and (keep := ((step + phases[live]) % self.keep_every == 0) | (step == 0)).any():
                 kept.append((live[keep], observations[keep], raw_actions[keep]))
-            going = ~np.logical_or(terminated, truncated)
             live, observations, state = live[going], following[going], state[going]
             on_step()
             if not len(live):

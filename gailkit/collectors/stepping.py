@@ -9,7 +9,7 @@ import numpy as np
 
 from gailkit.envs.checked import failure
 from gailkit.envs.masks import MISSING_MASK, find_mask
-from gailkit.envs.nested import stack
+from gailkit.envs.nested import Nested, stack
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.errors import GailkitError
 
@@ -37,7 +37,7 @@ def calling(method: str) -> Iterator[None]:
 def reset(envs: Sequence[gym.Env], seeds: Sequence[int], layout: ObservationLayout) -> Observations[np.ndarray]:
     with calling("reset"):
         raw, infos = zip(*(env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True)), strict=True)
-    return with_masks(_encode(raw, layout, "reset"), layout, envs, infos)
+    return with_masks(encode(stack(raw), layout, "reset"), layout, envs, infos)
 
 
 def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout) -> Step:
@@ -50,7 +50,7 @@ def step(envs: Sequence[gym.Env], actions: np.ndarray, layout: ObservationLayout
         numbers = np.array(rewards, dtype=float).reshape(len(envs))
     except Exception as error:
         raise failure("step", error) from error
-    seen = with_masks(_encode(raw, layout, "step"), layout, envs, infos, terminated, truncated)
+    seen = with_masks(encode(stack(raw), layout, "step"), layout, envs, infos, terminated, truncated)
     return Step(seen, numbers, terminated, truncated, infos)
 
 
@@ -70,9 +70,10 @@ def with_masks(
     return seen
 
 
-def _encode(raw: Sequence[Any], layout: ObservationLayout, method: str) -> Observations[np.ndarray]:
+def encode(raw: Nested, layout: ObservationLayout, method: str) -> Observations[np.ndarray]:
+    """Checked observations [N, ...] that the environment's `method` gave."""
     try:
-        encoded = layout.encode(stack(raw))
+        encoded = layout.encode(raw)
     except (ValueError, KeyError, IndexError, TypeError) as error:
         raise GailkitError(
             f"The environment's {method}() gave an observation that does not fit {layout.space} ({error}). "

@@ -13,6 +13,7 @@ from gailkit.collectors.bookmarks import LONGEST_REPLAY, Bookmark, fingerprint
 from gailkit.collectors.episodes import Played, Player
 from gailkit.data.trajectories import EPISODE_EXTRAS, Trajectories
 from gailkit.envs.actions import ActionLayout
+from gailkit.envs.instances import make_another
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import success_in
@@ -34,12 +35,21 @@ class Assignment:
 
 
 class Worker:
-    def __init__(self, assignment: Assignment, on_progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        assignment: Assignment,
+        on_progress: Callable[[], None] = lambda: None,
+        envs: Sequence[gym.Env] = (),
+        first_episode: int = 0,
+    ) -> None:
+        """It makes its environments, unless they are given as `envs`."""
         self.assignment, self.on_progress = assignment, on_progress
         count = len(assignment.indices)
-        self.envs = [self._make_env() for _ in range(count)]
+        self.envs = list(envs)
         self.spare_envs: list[gym.Env] = []
-        self.episode_numbers = np.zeros(count, np.int64)
+        while len(self.envs) < count:
+            self.envs.append(self._make_env())
+        self.episode_numbers = np.full(count, first_episode, np.int64)
         self.lengths, self.returns = np.zeros(count, np.int64), np.zeros(count)
         self.state = np.zeros((count, assignment.state_size), np.float32)
         self.observations = self._reset(np.arange(count))
@@ -52,7 +62,8 @@ class Worker:
         job = self.assignment
         generators = [stream(job.seed, f"noise {iteration}", index) for index in job.indices]
         noise = np.stack([job.actions.noise(generator, steps) for generator in generators], axis=1)
-        rollout = self._empty_rollout(steps, job.actions.choose(actor(self.observations, self.state)[0], None))
+        like = job.actions.choose(actor(self.observations, self.state)[0], None)
+        rollout = empty_rollout(steps, self.observations, like, self.state)
         for step in range(steps):
             rollout.observations[step], rollout.states[step] = self.observations, self.state
             rollout.first[step] = self.lengths == 0
@@ -129,24 +140,29 @@ class Worker:
         return stepping.reset([self.envs[row] for row in rows], seeds, job.observations)
 
     def _make_env(self) -> gym.Env:
-        env = self.assignment.source.make()
+        env = make_another(self.assignment.source, [*self.envs, *self.spare_envs])
         self.on_progress()
         return env
 
-    def _empty_rollout(self, steps: int, raw_actions: np.ndarray) -> Trajectories:
-        def over_time(row: np.ndarray) -> np.ndarray:
-            return np.empty((steps, *row.shape), row.dtype)
 
-        shape = steps, len(self.envs)
-        return Trajectories(
-            observations=self.observations.map(over_time),
-            raw_actions=over_time(raw_actions),
-            next_observations=self.observations.map(over_time),
-            first=np.empty(shape, bool),
-            terminated=np.empty(shape, bool),
-            truncated=np.empty(shape, bool),
-            valid=np.ones(shape, bool),
-            states=over_time(self.state),
-            next_states=over_time(self.state),
-            extras={name: np.full(shape, np.nan) for name in ("env_rewards", *EPISODE_EXTRAS)},
-        )
+def empty_rollout(
+    steps: int, observations: Observations[np.ndarray], raw_actions: np.ndarray, state: np.ndarray
+) -> Trajectories:
+    """Arrays [steps, B] to fill, with the shapes and types of one step's."""
+
+    def over_time(row: np.ndarray) -> np.ndarray:
+        return np.empty((steps, *row.shape), row.dtype)
+
+    shape = steps, len(observations)
+    return Trajectories(
+        observations=observations.map(over_time),
+        raw_actions=over_time(raw_actions),
+        next_observations=observations.map(over_time),
+        first=np.empty(shape, bool),
+        terminated=np.empty(shape, bool),
+        truncated=np.empty(shape, bool),
+        valid=np.ones(shape, bool),
+        states=over_time(state),
+        next_states=over_time(state),
+        extras={name: np.full(shape, np.nan) for name in ("env_rewards", *EPISODE_EXTRAS)},
+    )

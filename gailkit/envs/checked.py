@@ -39,7 +39,7 @@ class Checked(gym.Wrapper):
         super().__init__(env)
         _check_has_spaces(env)
         self.left_out: list[str] = []
-        self.observation_space = _without_text(env.observation_space, self.left_out)
+        self.observation_space = without_text(env.observation_space, self.left_out)
         check_supported(self.observation_space, self.action_space)
         self._conform = observation_check(self.observation_space)
 
@@ -112,7 +112,7 @@ def observation_check(space: spaces.Space, batch: tuple[int, ...] = (), where: s
 
     def check(value: Any) -> Any:
         if type(value) is np.ndarray and value.shape == shape and value.dtype == dtype:
-            return value
+            return value.copy()  # Instances may share one array, which the next one's step would overwrite.
         if is_index and isinstance(value, int | np.integer):
             return value
         array = _conform_array(value, space, shape, where)
@@ -138,7 +138,7 @@ def _conform_tuple(checks: list[Callable[[Any], Any]], where: str, value: Any) -
 
 def _conform_array(value: Any, space: spaces.Space, shape: tuple[int, ...], where: str) -> np.ndarray:
     try:
-        array = np.asarray(value)
+        array = np.asarray(value).copy()
     except (ValueError, TypeError, RuntimeError) as error:
         raise _misfit(where, f"is no array ({in_brief(error)}), and its space is {describe(space)}") from error
     if array.dtype.kind not in "biuf":
@@ -200,7 +200,7 @@ def _check_has_spaces(env: gym.Env) -> None:
             raise GailkitError(f"The environment's {name} is {space!r:.60}. Set it to one of gymnasium.spaces.")
 
 
-def _without_text(space: spaces.Space, left_out: list[str]) -> spaces.Space:
+def without_text(space: spaces.Space, left_out: list[str]) -> spaces.Space:
     """A Dict without its members of text, such as MiniGrid's mission, whose keys are added to `left_out`."""
     if not isinstance(space, spaces.Dict):
         return space
@@ -209,5 +209,5 @@ def _without_text(space: spaces.Space, left_out: list[str]) -> spaces.Space:
         return space
     before = len(left_out)
     left_out += texts
-    members = [(key, _without_text(member, left_out)) for key, member in space.spaces.items() if key not in texts]
+    members = [(key, without_text(member, left_out)) for key, member in space.spaces.items() if key not in texts]
     return space if len(left_out) == before else spaces.Dict(members)

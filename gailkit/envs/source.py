@@ -17,11 +17,14 @@ from gymnasium.envs.registration import EnvSpec
 from gailkit.envs.checked import OLD_GYM, Checked
 from gailkit.envs.simulators import prepare_simulators
 from gailkit.envs.user_code import callables_in, can_be_imported, import_home, import_user_module
+from gailkit.envs.vector import adapt
+from gailkit.envs.vector.base import EnvBatch
+from gailkit.envs.vector.first import FirstOfBatch
 from gailkit.envs.wrappers import Wrapper, WrapperLike, choose_wrappers, stored_form, wrapper_flags
 from gailkit.errors import GailkitError, missing_extra, suggest
 from gailkit.shell import asking_for
 
-EnvLike: TypeAlias = str | Callable[[], gym.Env]
+EnvLike: TypeAlias = str | Callable[[], Any]
 STEPS_WITHOUT_TIME_LIMIT = 10_000
 """The length at which episodes are cut in an environment that has no time limit."""
 
@@ -168,15 +171,32 @@ class EnvSource:
         return [self.module, home, *(getattr(each.wrap, "__module__", None) for each in self.wrappers)]
 
     def make(self, **more_kwargs: Any) -> gym.Env:
-        """A new environment, wrapped, whose spaces gailkit supports and whose every step is checked."""
+        """A new environment, wrapped, whose spaces gailkit supports and whose every step is checked.
+
+        Of a vector environment it is the first, and `batch_of` gives the whole batch.
+        """
         env = self._build({**self.kwargs, **more_kwargs})
+        if (batch := adapt(env)) is not None:
+            return self._first_of(batch)
         if any(base.__module__ == "gym.core" for base in type(env).__mro__):
             raise GailkitError(f"The environment is written for the old gym package. {OLD_GYM}")
         if not isinstance(env, gym.Env):
-            raise GailkitError(f"The environment factory returned {type(env).__name__}. Return one gymnasium.Env.")
+            raise GailkitError(
+                f"The environment factory returned {type(env).__name__}. Return one gymnasium.Env, or a batch."
+            )
         for wrapper in self.wrappers:
             env = wrapper(env)
         return Checked(env)
+
+    def _first_of(self, batch: EnvBatch) -> gym.Env:
+        if self.wrappers:
+            batch.env.close()
+            raise GailkitError(
+                f"--wrapper takes single environments, and {self.name} is a vector environment. "
+                "Wrap its environments, or the whole batch, inside the factory."
+            )
+        first, limit = FirstOfBatch(batch), batch.time_limit
+        return Checked(first if limit is None else gym.wrappers.TimeLimit(first, limit))
 
     def make_drawing(self) -> gym.Env:
         """One whose `render()` gives frames, if it can be made to."""

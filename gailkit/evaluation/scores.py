@@ -14,10 +14,13 @@ import numpy as np
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.stepping import calling
 from gailkit.envs.actions import random_action
+from gailkit.envs.instances import make_another
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
 from gailkit.envs.success import success_rate
+from gailkit.envs.vector.first import batch_of
 from gailkit.envs.wrappers import WrapperLike
-from gailkit.errors import GailkitError, warn
+from gailkit.errors import GailkitError, announce, warn
+from gailkit.evaluation.random_batch import random_batch_return
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import check_policy_fits
@@ -59,12 +62,19 @@ def evaluate(
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[WrapperLike] = (),
+    single_env: bool | None = None,
 ) -> Evaluation:
-    """Play fresh episodes with the run's policy: greedy ones, unless `stochastic`."""
+    """Play fresh episodes with the run's policy: greedy ones, unless `stochastic`.
+
+    `single_env` opens one instance and plays them in turn. By default it is as the run was trained.
+    """
     check_episodes(episodes, seed)
     folder = RunFolder(run)
     record, policy = folder.read_record(), folder.read_policy(checkpoint)
-    with closing(Arena(run_environment(record, env, env_kwargs, wrappers), episodes, seed)) as arena:
+    source = run_environment(record, env, env_kwargs, wrappers)
+    is_single = record.single_env if single_env is None else single_env
+    with closing(Arena(source, episodes, seed, is_single)) as arena:
+        arena.announce(policies=1)
         return summarize(arena.play(policy, stochastic), record, arena.random_return)
 
 
@@ -76,11 +86,37 @@ def check_episodes(episodes: int, seed: int) -> None:
 class Arena:
     """Environments in which every policy plays from the same start states."""
 
-    def __init__(self, source: EnvSource, episodes: int, seed: int) -> None:
-        self.source, self.envs = source, [source.make() for _ in range(min(episodes, _PARALLEL_ENVS))]
+    def __init__(
+        self, source: EnvSource, episodes: int, seed: int, is_single: bool = False, draws: bool = False
+    ) -> None:
+        """With `is_single` it opens one instance, which can also render if `draws` is set."""
+        self.source, self.is_single = source, is_single
+        self.envs = [source.make_drawing() if is_single and draws else source.make()]
+        self.batch = batch_of(self.envs[0])
+        try:
+            while not is_single and self.batch is None and len(self.envs) < min(episodes, _PARALLEL_ENVS):
+                self.envs.append(make_another(source, self.envs))
+        except GailkitError:
+            self.close()
+            raise
         self.seeds = [derived_seed(seed, "evaluation", index) for index in range(episodes)]
         self.limit = time_limit(self.envs[0])
         self.max_steps = self.limit or STEPS_WITHOUT_TIME_LIMIT
+
+    def announce(self, policies: int, more_episodes: int = 0) -> None:
+        """Say how many steps the one instance will take, before it takes the first."""
+        if self.is_single:
+            count, played, random = self.batch.count if self.batch else 1, len(self.seeds), self._few_random_episodes
+            turns = policies * math.ceil(played / count) + math.ceil(random / count) + more_episodes
+            announce(
+                f"One instance will take at most {turns * count * self.max_steps:,} steps, in episodes of up to "
+                f"{self.max_steps:,}: {policies * played + more_episodes} with a policy, and {random} with random "
+                "actions, to give the score its scale. --episodes lowers that."
+            )
+
+    @property
+    def _few_random_episodes(self) -> int:
+        return min(len(self.seeds), _RANDOM_EPISODES.start)
 
     def play(self, policy: Policy, stochastic: bool = False, keep_every: int | None = None) -> list[Played]:
         check_policy_fits(policy, self.envs[0], self.source.name)
@@ -95,8 +131,11 @@ class Arena:
 
     @cached_property
     def random_return(self) -> float | None:
+        counts = range(self._few_random_episodes, self._few_random_episodes) if self.is_single else _RANDOM_EPISODES
+        if self.batch is not None:
+            return _finite(random_batch_return(self.envs[0], self.max_steps, counts, _RANDOM_STEPS))
         with calling("step"):
-            return _finite(random_policy_return(self.envs[0], self.max_steps))
+            return _finite(random_policy_return(self.envs[0], self.max_steps, counts))
 
     def close(self) -> None:
         for env in self.envs:
@@ -127,11 +166,14 @@ def normalized_score(value: float | None, expert: float | None, random: float | 
     return (value - random) / (expert - random)
 
 
-def random_policy_return(env: gym.Env, max_steps: int) -> float:
-    """The mean return of random actions. Its seeds are fixed, so all scores on an environment share a scale."""
+def random_policy_return(env: gym.Env, max_steps: int, counts: range = _RANDOM_EPISODES) -> float:
+    """The mean return of random actions. Its seeds are fixed, so all scores on an environment share a scale.
+
+    It plays `counts.start` episodes, and more where they are short, up to `counts.stop`.
+    """
     env.action_space.seed(0)
     total, steps, episodes = 0.0, 0, 0
-    while episodes < _RANDOM_EPISODES.start or (steps < _RANDOM_STEPS and episodes < _RANDOM_EPISODES.stop):
+    while episodes < counts.start or (steps < _RANDOM_STEPS and episodes < counts.stop):
         _, info = env.reset(seed=derived_seed(0, "random policy", episodes))
         for _ in range(max_steps):
             _, reward, terminated, truncated, info = env.step(random_action(env, info))

@@ -40,6 +40,9 @@ class RunRecord(BaseModel):
     env_import: str | None = None
     """What `--env` was, if it imported something: that module with the id, or a factory. It too is only ever shown."""
     env_wrappers: list[str] = []
+    single_env: bool = False
+    """Whether it was trained with `--single-env`, which later commands then keep to."""
+    vector_env: bool = False
     expert_return: float | None
     """The mean return of the episodes trained on."""
     expert_success_rate: float | None = None

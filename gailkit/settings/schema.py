@@ -112,11 +112,14 @@ class PolicySettings(Section):
 
 class RolloutSettings(Section):
     envs: Count = 32
-    """Environments stepped side by side."""
+    """Environments stepped side by side. A vector environment has its own number."""
     steps: Annotated[Count, BY_TASK] = 16
     """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates."""
     workers: Annotated[CountOrZero, BY_TASK] = 0
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
+    single_env: bool = False
+    """Open one instance of the environment, once, and use it for everything. It changes several defaults: 50,000
+    steps, of which evaluations add about a tenth."""
     timeout: Annotated[float, Field(gt=0, le=1e6)] = 120.0
     """Seconds without progress after which a worker counts as hung."""
 

@@ -142,7 +142,8 @@ def _check_same_run(folder: RunFolder, request: Request) -> None:
     kept = {name: before[name] for name in ("rollout.steps", "critic.warmup")}
     kept |= {name: before[name] for name in ADDED_SETTINGS.keys() - read_changes(folder.config_path).keys()}
     asked = with_changes(with_defaults(request.settings, kept), {"run.device": "cpu", "rollout.workers": 0})
-    settled = prepare_task(replace(request, settings=asked)).settings
+    with closing(prepare_task(replace(request, settings=asked))) as task:
+        settled = task.settings
     if difference := first_difference(stored, flattened(settled)):
         raise GailkitError(
             f"It has {difference}, which the sweep no longer asks for. Choose another --out, or pass --force."

@@ -24,6 +24,7 @@ def train(
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[WrapperLike] = (),
+    single_env: bool | None = None,
     out: PathLike | None = None,
     policy: str | None = None,
     optimizer: str | None = None,
@@ -44,11 +45,13 @@ def train(
 
     `env` is a Gymnasium id or a function that makes an environment; by default it is the one that the demos name.
     `wrappers` are what `--wrapper` takes, or functions from an environment to an environment.
+    `single_env` opens one instance, once, and uses it for everything.
     `settings` maps "section.key" to a value. It overrides the `config` file, and the named arguments override both.
     `callback` gets each iteration's metrics. If it raises, the run is saved, and `resume` can go on with it.
     """
     named = {
         "env.kwargs": None if env_kwargs is None else dict(env_kwargs),
+        "rollout.single_env": single_env,
         "policy.core": policy,
         "run.optimizer": optimizer,
         "run.algo": algo,

@@ -1,15 +1,17 @@
 """The builder: from a request to a run that is ready to go. This is the one place where parts are wired together."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import torch
 
 from gailkit.algorithms import recipe_of
 from gailkit.algorithms.base import Parts
 from gailkit.collectors.base import Environments
+from gailkit.collectors.single import SingleEnvironment
+from gailkit.collectors.vector import VectorEnvironments
 from gailkit.collectors.worker import Assignment
 from gailkit.collectors.workers import Workers
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, announce
 from gailkit.learners.cloning import Cloning
 from gailkit.learners.on_policy import OnPolicyLearner
 from gailkit.maths.seeds import derived_seed, stream
@@ -20,13 +22,14 @@ from gailkit.runs.folder import RunFolder
 from gailkit.runs.snapshots import capture
 from gailkit.training.checkpointer import RunState
 from gailkit.training.health import HealthWatch
+from gailkit.training.one_instance import announcement, random_steps
 from gailkit.training.pacing import PacedCollector
 from gailkit.training.request import Request
 from gailkit.training.runner import Runner
-from gailkit.training.schedule import Schedule
+from gailkit.training.schedule import Schedule, evaluation_horizon
 from gailkit.training.selection import Selection
 from gailkit.training.stopwatch import Stopwatch, TimedReward
-from gailkit.training.task import Task, prepare_task
+from gailkit.training.task import Task, prepare_task, scale_by_random_steps
 from gailkit.training.torch_state import torch_seeded, torch_threads
 
 
@@ -36,6 +39,33 @@ def build(
     """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
     with torch_threads(1):
         task = prepare_task(request, workers_are_local=ray in (None, "local"))
+    try:
+        if task.instance is not None and ray is not None:
+            raise GailkitError("--ray runs workers, and one instance or a vector environment has none. Leave it out.")
+        if task.settings.rollout.single_env:
+            _begin_single(task, request, folder if resumes else None)
+        return _wire(task, folder, resumes, force, ray)
+    except BaseException:
+        task.close()
+        raise
+
+
+def _begin_single(task: Task, request: Request, resumed: RunFolder | None) -> None:
+    """Say how many steps the one instance will take, before it takes the first."""
+    assert task.instance is not None
+    has_weights = request.start is not None or (resumed is not None and resumed.has_checkpoint("resume"))
+    at_random = random_steps(task.settings) if task.demos is None and not has_weights else 0
+    done = 0
+    if resumed is not None:
+        with suppress(GailkitError):  # `last` is small, and never ahead of the checkpoint that the run goes on from.
+            done = resumed.read_checkpoint("last").content["env_steps"]
+    horizon = evaluation_horizon(task.settings, task.demos, task.time_limit)
+    announce(announcement(task.settings, done, horizon, at_random))
+    if at_random:
+        scale_by_random_steps(task.policy, task.instance, task.settings)
+
+
+def _wire(task: Task, folder: RunFolder | None, resumes: bool, force: bool, ray: str | None) -> Runner:
     settings, demos, seed = task.settings, task.demos, task.settings.run.seed
     recipe, policy = recipe_of(settings), task.policy.to(settings.run.device)
     collector = PacedCollector(_environments(task, ray), Schedule(settings), Stopwatch())
@@ -76,4 +106,7 @@ def _environments(task: Task, ray: str | None) -> Environments:
         pool = ray_pool(ray, [*source.modules, type(policy.core).__module__])
     layouts, seed = (policy.observations, policy.actions), task.settings.run.seed
     assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)
+    if task.instance is not None:
+        kind = VectorEnvironments if task.record.vector_env else SingleEnvironment
+        return kind(task.instance, assignment)
     return Workers(assignment, max(1, settings.workers), pool, settings.timeout)

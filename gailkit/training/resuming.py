@@ -84,6 +84,9 @@ def check_same_demos(folder: RunFolder, demos_hash: str | None) -> None:
 def read_saved_state(folder: RunFolder, task: Task) -> Checkpoint | None:
     """The `resume` checkpoint, or None for a run that was stopped before its first one and so begins again."""
     check_same_demos(folder, task.record.demos_hash)
+    if (was_vector := folder.read_record().vector_env) != task.record.vector_env:
+        kind = "a vector environment" if was_vector else "separate environments"
+        raise GailkitError(f"{folder.path} was trained in {kind}, and resumes only in the same. {_CURE}")
     if not folder.has_checkpoint("resume"):
         if folder.has_checkpoint("best") or folder.has_checkpoint("last"):
             raise GailkitError(f"{folder.checkpoint_path('resume')} is missing. Copy it back. {_CURE}")

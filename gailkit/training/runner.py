@@ -104,6 +104,7 @@ class Runner:
     def _open(self, stack: ExitStack) -> bool:
         """Take the folder, the environments and the signals until `stack` closes. True if a checkpoint was loaded."""
         task, folder = self.task, self.folder
+        stack.callback(task.close)
         if self.made_folder:
             stack.callback(self._remove_folder_if_empty)
         if not self.resumes and not folder.has_begun:

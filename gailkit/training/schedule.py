@@ -1,7 +1,18 @@
 """How far a run has come, and what depends on that."""
 
-from gailkit.algorithms import total_steps
+import math
+
+from gailkit.algorithms import recipe_of, total_steps
+from gailkit.data.demonstrations import Demonstrations
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
 from gailkit.settings.schema import Settings
+
+
+def evaluation_horizon(settings: Settings, demos: Demonstrations | None, time_limit: int | None) -> int:
+    """The steps after which an episode of an evaluation during training is cut."""
+    if demos is not None and recipe_of(settings).imitates:
+        return int(min(time_limit or math.inf, 2 * demos.endings.lengths.max()))
+    return time_limit or STEPS_WITHOUT_TIME_LIMIT
 
 
 class Schedule:

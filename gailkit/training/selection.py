@@ -9,13 +9,13 @@ import torch
 from gailkit.algorithms import recipe_of
 from gailkit.collectors.base import Environments
 from gailkit.collectors.episodes import Played, Player
-from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
 from gailkit.envs.success import success_rate
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.evaluation.selectors import Selector, negative_return
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
+from gailkit.training.schedule import evaluation_horizon
 from gailkit.training.task import Task
 
 
@@ -34,9 +34,9 @@ class Selection:
         """Where in the run the chosen policy comes from."""
         self.least_cost, self.averaged_updates = math.inf, settings.averaged_updates
         self.selector: Selector = negative_return
-        self.player = Player(policy.observations, policy.actions, task.time_limit or STEPS_WITHOUT_TIME_LIMIT)
+        horizon = evaluation_horizon(task.settings, demos, task.time_limit)
+        self.player = Player(policy.observations, policy.actions, horizon)
         if demos is not None and recipe_of(task.settings).imitates:
-            horizon = int(min(task.time_limit or math.inf, 2 * demos.endings.lengths.max()))
             self.selector = DemoDistance(demos, policy.observations, policy.actions, horizon)
             keep_every = max(1, int(settings.episodes * demos.endings.lengths.mean()) // (4 * POINTS))
             self.player = Player(policy.observations, policy.actions, horizon, keep_every=keep_every)

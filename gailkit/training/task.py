@@ -1,6 +1,7 @@
 """From a request to a checked task: the policy, the demonstrations, and fully resolved settings."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from platform import python_version
@@ -23,9 +24,11 @@ from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
 from gailkit.envs.actions import mask_layout
 from gailkit.envs.checked import note_left_out
+from gailkit.envs.instances import make_another
 from gailkit.envs.masks import find_mask
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import recorded_success_rate
+from gailkit.envs.vector.first import batch_of
 from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
 from gailkit.optimizers import OPTIMIZERS
@@ -38,8 +41,10 @@ from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
+from gailkit.training.one_instance import is_one_instance, random_steps, with_one_instance
 from gailkit.training.presets import with_presets
 from gailkit.training.request import Request
+from gailkit.training.schedule import evaluation_horizon
 from gailkit.training.torch_state import torch_seeded
 from gailkit.version import __version__
 
@@ -56,6 +61,12 @@ class Task:
     demos: Demonstrations | None
     """None only for an algorithm that does not imitate."""
     record: RunRecord
+    instance: gym.Env | None = None
+    """A vector environment, or the one of `--single-env`. It is open already, and stays so until `close`."""
+
+    def close(self) -> None:
+        if self.instance is not None:
+            self.instance.close()
 
     @property
     def demo_summary(self) -> dict[str, Any] | None:
@@ -78,19 +89,30 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
     )
     settings = with_declared(settings, "optimizer", settings.run.optimizer, OPTIMIZERS[settings.run.optimizer])
     settings = with_declared(settings, "core", settings.policy.core, CORES[settings.policy.core])
-    with source.make() as env:
+    with ExitStack() as stack:
+        env = stack.enter_context(source.make())
+        is_only_one = is_one_instance(settings, env)
+        if not is_only_one:
+            make_another(source, [env]).close()  # So that an environment that allows only one is refused now.
         note_left_out(env)
         episodes = _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settings, env)
         policy = _new_policy(request, settings, env)
         demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
-        if request.start is None:
-            _scale(policy, demos or _random_steps(env, policy, settings.run.seed))
+        if request.start is None and demos is not None:
+            _scale(policy, demos)
+        elif request.start is None and not settings.rollout.single_env:  # That one's steps are announced first.
+            scale_by_random_steps(policy, env, settings)
+        if is_only_one:
+            horizon = evaluation_horizon(settings, demos, time_limit(env))
+            settings = with_one_instance(settings, env, policy, demos, horizon)
         settings = with_hardware(with_presets(settings, policy, demos), policy, env)
         check_memory(settings, env, workers_are_local)
-        limit = time_limit(env)
-    return Task(settings, source, limit, policy, demos, _record(request, episodes))
+        record = _record(request, episodes, is_vector=batch_of(env) is not None)
+        if is_only_one:
+            stack.pop_all()
+        return Task(settings, source, time_limit(env), policy, demos, record, env if is_only_one else None)
 
 
 def _settle_actions(request: Request) -> Settings:
@@ -167,9 +189,10 @@ def _demonstrations(episodes: list[Episode], policy: Policy, settings: Settings,
     return Demonstrations(steps, endings, [episode.total_reward for episode in episodes])
 
 
-def _random_steps(env: gym.Env, policy: Policy, seed: int) -> Demonstrations:
-    """Episodes of random actions, which take the place of demos in scaling the inputs of a run that has none."""
-    return _demonstrations(random_episodes(env, seed), policy, Settings(), None)
+def scale_by_random_steps(policy: Policy, env: gym.Env, settings: Settings) -> None:
+    """Episodes of random actions take the place of demos in scaling the inputs of a run that has none."""
+    episodes = random_episodes(env, settings.run.seed, random_steps(settings))
+    _scale(policy, _demonstrations(episodes, policy, Settings(), None))
 
 
 def _scale(policy: Policy, demos: Demonstrations) -> None:
@@ -180,7 +203,7 @@ def _scale(policy: Policy, demos: Demonstrations) -> None:
         raise GailkitError("The demos hold values too large to standardise. Look at them with `gailkit inspect-demos`.")
 
 
-def _record(request: Request, episodes: list[Episode]) -> RunRecord:
+def _record(request: Request, episodes: list[Episode], is_vector: bool) -> RunRecord:
     """A run without demos is judged against the expert of the run that it starts from."""
     source, origin = request.source, request.start_record
     expert_return = expert_success_rate = None
@@ -197,6 +220,8 @@ def _record(request: Request, episodes: list[Episode]) -> RunRecord:
         env_module=source.module if source.id else None,
         env_import=source.typed,
         env_wrappers=source.stored.env_wrappers,
+        single_env=request.settings.rollout.single_env,
+        vector_env=is_vector,
         expert_return=expert_return,
         expert_success_rate=expert_success_rate,
         demos_hash=request.demos_hash,

@@ -1,0 +1,54 @@
+"""One environment that is opened once and does everything, such as a real robot."""
+
+from typing import Any, Self
+
+import gymnasium as gym
+
+from gailkit.collectors.episodes import Played, Player
+from gailkit.collectors.worker import Assignment, Worker
+from gailkit.data.trajectories import Trajectories
+from gailkit.errors import warn
+from gailkit.policies.actor import Actor
+
+
+class SingleEnvironment:
+    """An evaluation plays in it too, and training then begins a new episode."""
+
+    SAVED = ("next_episode", "is_in_episode")
+
+    def __init__(self, env: gym.Env, assignment: Assignment) -> None:
+        self.env, self.assignment = env, assignment
+        self.next_episode, self.is_in_episode = 0, False
+        """The number of the episode to begin once the present one is given up, and whether there is one."""
+        self._worker: Worker
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        """The environment was open before, and whoever opened it closes it."""
+
+    def start(self, actor: Actor, steps: int, iteration: int) -> None:
+        self._request = actor, steps, iteration
+
+    def wait(self) -> None:
+        if not self.is_in_episode:
+            self._worker = Worker(self.assignment, envs=[self.env], first_episode=self.next_episode)
+        self._rollout = self._worker.collect(*self._request)
+
+    def take(self) -> Trajectories:
+        self.next_episode, self.is_in_episode = int(self._worker.episode_numbers[0]) + 1, True
+        return self._rollout
+
+    def play(self, player: Player, actor: Actor, seeds: list[int]) -> list[Played]:
+        self.is_in_episode = False
+        return player.play(actor, [self.env], seeds)
+
+    def catch_up(self) -> None:
+        """Nothing is replayed. It would cost steps, and old actions sent blindly could harm a real machine."""
+        if self.is_in_episode:
+            self.is_in_episode = False
+            warn(
+                "With --single-env, the episode that was under way is not replayed, so a fresh one starts. "
+                "Training goes on, but not exactly as it would have."
+            )

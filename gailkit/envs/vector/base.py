@@ -1,0 +1,140 @@
+"""The interface of a vector environment, in NumPy arrays whose shapes and types are checked."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from gailkit.envs.checked import failure, observation_check, without_text
+from gailkit.envs.nested import Nested, stack, tuple_key
+from gailkit.errors import GailkitError
+
+
+class BatchStep(NamedTuple):
+    """What one call gave for B environments."""
+
+    observations: Nested
+    """[B, ...] what the next actions answer."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    final: "Nested | None"
+    """[E, ...] the final observations of the E episodes that ended. None if none did, or if they were lost."""
+
+
+class EnvBatch:
+    """B environments that step together. The spaces are those of one of them."""
+
+    resets_late = False
+    """Whether the call after an episode's end is spent on the reset."""
+
+    def __init__(self, env: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+        self.env, self.count, self.action_space = env, int(attribute(env, "num_envs")), action_space
+        self.observation_space = without_text(observation_space, [])
+        self._check_all = observation_check(self.observation_space, (self.count,))
+        self._check_one = observation_check(self.observation_space)
+        self._has_mask_method = self._each_has("action_masks")
+        self._was_reset = np.ones(self.count, bool)
+        """The environments whose latest observation is that of a reset."""
+
+    def reset(self, seed: int | None) -> Nested:
+        """Begin an episode in every environment."""
+        self._was_reset = np.ones(self.count, bool)
+        try:
+            return self._observations(self._reset(seed))
+        except Exception as error:
+            raise failure("reset", error) from error
+
+    def step(self, actions: np.ndarray) -> BatchStep:
+        try:
+            return self._step(actions)
+        except Exception as error:
+            raise failure("step", error) from error
+
+    def masks(self) -> Any:
+        """[B, ...] the action masks that go with the latest observations, or None."""
+        try:
+            if self._has_mask_method:
+                return np.array(self._ask_each("action_masks"))
+            return self._masks()
+        except Exception as error:
+            raise failure("action_masks", error) from error
+
+    def successes(self, rows: np.ndarray) -> list[bool | None]:
+        """What the latest step said of these environments' episodes, before any reset."""
+        raise NotImplementedError
+
+    @property
+    def time_limit(self) -> int | None:
+        """Each library keeps it in another place. EnvPool's is in `config`, and Isaac Lab's is `max_episode_length`."""
+        if self._each_has("_max_episode_steps"):
+            return int(max(self._ask_each("get_wrapper_attr", "_max_episode_steps")))
+        inner, config = self.env.unwrapped, getattr(self.env.unwrapped, "config", None)
+        limits = (
+            getattr(inner, "max_episode_steps", None),
+            getattr(inner, "max_episode_length", None),
+            config.get("max_episode_steps") if isinstance(config, Mapping) else None,
+            getattr(getattr(self.env, "spec", None), "max_episode_steps", None),
+        )
+        # EnvPool gives the largest 32-bit integer for none.
+        return next((int(limit) for limit in limits if limit is not None and 0 < limit < 2**31 - 1), None)
+
+    def render(self) -> Any:
+        """A frame of the first environment."""
+        raise NotImplementedError
+
+    def _reset(self, seed: int | None) -> Any:
+        raise NotImplementedError
+
+    def _step(self, actions: np.ndarray) -> BatchStep:
+        raise NotImplementedError
+
+    def _masks(self) -> Any:
+        raise NotImplementedError
+
+    def _ask_each(self, method: str, *arguments: Any) -> Any:
+        """Call a method of every environment inside, where the batch is made of single ones."""
+        raise NotImplementedError
+
+    def _each_has(self, name: str) -> bool:
+        with suppress(Exception):  # A batch that is one simulator has no environments inside to ask.
+            answers = self._ask_each("has_wrapper_attr", name)
+            return len(answers) == self.count and all(answer is True for answer in answers)
+        return False
+
+    def _observations(self, batch: Any) -> Nested:
+        return _nested(self._check_all(on_host(batch)))
+
+    def _stacked(self, singles: Any) -> Nested:
+        return stack([self._check_one(on_host(each)) for each in singles])
+
+    def _column(self, values: Any, dtype: type, name: str) -> np.ndarray:
+        array = np.array(on_host(values), dtype)
+        if array.size != self.count:
+            raise GailkitError(
+                f"The vector environment's step() gave `{name}` of shape {array.shape}. "
+                f"Give one value for each of its {self.count} environments."
+            )
+        return array.reshape(self.count)
+
+
+def attribute(env: Any, name: str) -> Any:
+    """Gymnasium's wrappers do not pass on the attributes of what they wrap."""
+    return getattr(env, name, getattr(getattr(env, "unwrapped", None), name, None))
+
+
+def on_host(value: Any) -> Any:
+    """The value with each of its tensors as a NumPy array."""
+    if isinstance(value, Mapping):
+        return {key: on_host(member) for key, member in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(on_host, value))
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
+def _nested(value: Any) -> Nested:
+    if isinstance(value, tuple):
+        return {tuple_key(index): _nested(member) for index, member in enumerate(value)}
+    return {key: _nested(member) for key, member in value.items()} if isinstance(value, dict) else value

@@ -1,0 +1,45 @@
+"""Vector environments with Stable-Baselines3's interface."""
+
+from typing import Any
+
+import numpy as np
+
+from gailkit.envs.success import success_in
+from gailkit.envs.vector.base import BatchStep, EnvBatch
+
+
+class StableBaselinesBatch(EnvBatch):
+    """Stable-Baselines3's VecEnv. It resets in the same step, and gives one `done` and a list of infos."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, env.observation_space, env.action_space)
+        self._infos: Any = []
+
+    def successes(self, rows: np.ndarray) -> list[bool | None]:
+        return [success_in(self._infos[row]) for row in rows]
+
+    def render(self) -> Any:
+        return self.env.get_images()[0]
+
+    def _reset(self, seed: int | None) -> Any:
+        if seed is not None:
+            self.env.seed(seed)
+        return self.env.reset()
+
+    def _step(self, actions: np.ndarray) -> BatchStep:
+        raw, rewards, dones, self._infos = self.env.step(actions)
+        self._was_reset = ended = self._column(dones, bool, "done")
+        rows, truncated = np.flatnonzero(ended), np.zeros(self.count, bool)
+        truncated[rows] = [self._infos[row].get("TimeLimit.truncated", False) for row in rows]
+        finals = [self._infos[row].get("terminal_observation") for row in rows]
+        final = self._stacked(finals) if finals and all(each is not None for each in finals) else None
+        rewards = self._column(rewards, float, "reward")
+        return BatchStep(self._observations(raw), rewards, ended & ~truncated, truncated, final)
+
+    def _masks(self) -> Any:
+        of_resets = self.env.unwrapped.reset_infos
+        infos = [(of_resets if was_reset else self._infos)[row] for row, was_reset in enumerate(self._was_reset)]
+        return np.array([info["action_mask"] for info in infos]) if all("action_mask" in i for i in infos) else None
+
+    def _ask_each(self, method: str, *arguments: Any) -> Any:
+        return self.env.env_method(method, *arguments)
