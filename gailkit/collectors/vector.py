@@ -24,7 +24,7 @@ _LOST_FINAL = (
     "step, and one that terminates seems to stand still in it. In Isaac Lab, set cfg.compute_final_obs = True."
 )
 _NOT_REPLAYED = (
-    "The vector environment could not be replayed to where it was, so it starts fresh episodes. Training goes on, but "
+    "The vector environment was not replayed to where it was, so it starts fresh episodes. Training goes on, but "
     "not exactly as it would have. A batch replays when its reset's seed and the actions alone decide what happens."
 )
 
@@ -64,11 +64,12 @@ class VectorEnvironments:
 
     SAVED = ("bookmark",)
 
-    def __init__(self, env: gym.Env, assignment: Assignment) -> None:
+    def __init__(self, env: gym.Env, assignment: Assignment, replays: bool = True) -> None:
+        """Without `replays`, a resumed run takes no step to find its place, and starts fresh episodes."""
         batch = batch_of(env)
         assert batch is not None
         self.env, self.batch, self.job, self.bookmark = env, batch, assignment, BatchBookmark()
-        self._has_warned = False
+        self._replays, self._has_warned = replays, False
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +97,7 @@ class VectorEnvironments:
         return player.play(actor, [self.env], seeds)
 
     def catch_up(self) -> None:
-        if self.bookmark.seed is not None and not self._replay(self.bookmark):
+        if self.bookmark.seed is not None and not (self._replays and self._replay(self.bookmark)):
             self.bookmark = BatchBookmark()
             warn(_NOT_REPLAYED)
 

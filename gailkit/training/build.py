@@ -106,7 +106,8 @@ def _environments(task: Task, ray: str | None) -> Environments:
         pool = ray_pool(ray, [*source.modules, type(policy.core).__module__])
     layouts, seed = (policy.observations, policy.actions), task.settings.run.seed
     assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)
+    if task.instance is not None and task.record.vector_env:
+        return VectorEnvironments(task.instance, assignment, replays=not settings.single_env)
     if task.instance is not None:
-        kind = VectorEnvironments if task.record.vector_env else SingleEnvironment
-        return kind(task.instance, assignment)
+        return SingleEnvironment(task.instance, assignment)
     return Workers(assignment, max(1, settings.workers), pool, settings.timeout)
