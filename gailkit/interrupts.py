@@ -54,7 +54,7 @@ class Interrupts:
         self._pending, self._first_at = number, time.monotonic()
         if self._allowed:
             self._stop()
-        self._timer = threading.Timer(_GRACE_SECONDS, signal.raise_signal, [number])
+        self._timer = threading.Timer(_GRACE_SECONDS, _signal_main_thread, [number])
         self._timer.daemon = True
         self._timer.start()
 
@@ -65,3 +65,11 @@ class Interrupts:
     def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
+
+
+def _signal_main_thread(number: int) -> None:
+    """Only a signal that is sent to the main thread itself wakes it from a blocking call. Windows cannot send one."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        signal.raise_signal(number)

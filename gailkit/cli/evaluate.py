@@ -18,6 +18,7 @@ from gailkit.cli.common import (
     stdout_reserved,
     wrapper_option,
 )
+from gailkit.cli.digits import decimals_for, shown
 from gailkit.errors import GailkitError
 from gailkit.shell import command_line
 
@@ -70,13 +71,20 @@ def _print(run: str, result: "Evaluation", options: dict[str, Any]) -> None:
     mode = "sampled" if options["stochastic"] else "greedy"
     click.echo(f"{run}: {options['checkpoint']} checkpoint, {result.episodes} {mode} episodes")
     if result.success_rate is not None:
-        expert = "" if result.expert_success_rate is None else f"  (expert {result.expert_success_rate:.0%})"
-        click.echo(f"  success {result.success_rate:.0%}{expert}")
-    click.echo(f"  return  {_shown(result.return_mean)} +- {_shown(result.return_std)}")
+        click.echo(f"  success {_share(result.success_rate, result.expert_success_rate)}")
+    elif result.termination_rate or result.expert_termination_rate:
+        shares = _share(result.termination_rate or 0, result.expert_termination_rate)
+        click.echo(f"  ended   {shares}  by the task, and not by a time limit")
+    click.echo(f"  return  {shown(result.return_mean)} +- {shown(result.return_std, decimals_for(result.return_mean))}")
     click.echo(f"  length  {result.length_mean:.1f}")
-    click.echo(f"  expert  {_shown(result.expert_return)}")
-    click.echo(f"  random  {_shown(result.random_return)}")
-    click.echo(f"  score   {_shown(result.normalized_score, 3)}  (0 is random, 1 is the expert)")
+    click.echo(f"  expert  {shown(result.expert_return)}")
+    click.echo(f"  random  {shown(result.random_return)}")
+    steps = (
+        ""
+        if result.scored_steps is None
+        else f"; over as many steps as the demos have, {result.scored_steps:.0f} on average"
+    )
+    click.echo(f"  score   {shown(result.normalized_score, 3)}  (0 is random, 1 is the expert{steps})")
     click.echo(f"Next: {command_line('report', run, *env_flags(options), *_free_report(run))}")
 
 
@@ -88,5 +96,5 @@ def _free_report(run: str) -> list[object]:
     return ["--out", own, "--force"] if own.exists() else ["--out", own]
 
 
-def _shown(value: float | None, decimals: int = 1) -> str:
-    return "unknown" if value is None else f"{value:.{decimals}f}"
+def _share(share: float, expert: float | None) -> str:
+    return f"{share:.0%}" + ("" if expert is None else f" (expert {expert:.0%})")

@@ -19,6 +19,7 @@ _SETTING_OF_FLAG = {
     "max_episodes": "demos.max_episodes",
     "successful_only": "demos.successful_only",
     "min_return": "demos.min_return",
+    "select": "selection.by",
     "subsample": "demos.subsample",
     "keep_obs": "policy.keep_obs",
     "workers": "rollout.workers",
@@ -65,6 +66,11 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @click.option("--min-return", type=float, metavar="R", help="Use only the episodes with at least this return.")
 @click.option("--max-episodes", type=_COUNT, help="Use only the first N episodes.")
 @click.option("--subsample", type=_COUNT, help="Use only every Kth transition.")
+@click.option(
+    "--select",
+    type=click.Choice(["distance", "success", "return", "last"]),
+    help="What chooses the best checkpoint. Default: the distance to the demos, which needs no reward.",
+)
 @click.option("--keep-obs", metavar="PARTS", help="See only these parts of the observation: 0:5 or 0,2 or key,key.")
 @click.option("--no-bc", is_flag=True, help="No cloning start and no cloning term: GAIL alone.")
 @click.option(

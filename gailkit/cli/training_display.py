@@ -1,13 +1,21 @@
 """Training's progress: a live bar on a terminal, and a line for each evaluation everywhere."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from gailkit.algorithms import recipe_of
+from gailkit.cli.digits import shown
 from gailkit.runs.metrics import Metrics
 from gailkit.training.runner import Runner
+
+_STATUS: dict[str, Callable[[float], str]] = {
+    "success_rate": "success {:.0%}".format,
+    "env_return": lambda value: f"env return {shown(value)}",
+    "discriminator_accuracy": "discriminator {:.0%} right".format,
+}
 
 
 class TrainingDisplay:
@@ -30,7 +38,9 @@ class TrainingDisplay:
         task, settings = self._runner.task, self._runner.task.settings
         run, files = settings.run, ", ".join(Path(file).name for file in settings.demos.files)
         if task.demos is not None:
-            expert = "" if task.record.expert_return is None else f", mean return {task.record.expert_return:.1f}"
+            expert = "" if task.record.expert_return is None else f", mean return {shown(task.record.expert_return)}"
+            if task.record.expert_success_rate is not None:
+                expert = f", success {task.record.expert_success_rate:.0%}{expert}"
             steps = f"{len(task.demos.transitions):,} transitions from {len(task.demos.returns)} episodes"
             self._console.print(f"{files}: {steps}{expert}")
         method = (
@@ -51,13 +61,13 @@ class TrainingDisplay:
 
     def update(self, metrics: Metrics) -> None:
         self._latest |= metrics
-        shown = {"env_return": "env return {:.1f}", "discriminator_accuracy": "discriminator {:.0%} right"}
-        status = ", ".join(text.format(self._latest[name]) for name, text in shown.items() if name in self._latest)
+        status = ", ".join(text(self._latest[name]) for name, text in _STATUS.items() if name in self._latest)
         self._progress.update(self._bar, completed=metrics["env_steps"], description=status)
         if "check_is_best" in metrics:
             distance = f"   distance to demos {metrics['check_distance']:.3f}" if "check_distance" in metrics else ""
             success = f"success {metrics['check_success_rate']:4.0%}   " if "check_success_rate" in metrics else ""
+            best = "  best" * bool(metrics["check_is_best"])
             self._console.print(
                 f"{metrics['env_steps']:>10,} steps {metrics['seconds']:5.0f} s   {success}"
-                f"env return {metrics['check_env_return']:8.1f}{distance}{'  best' * bool(metrics['check_is_best'])}"
+                f"env return {shown(metrics['check_env_return']):>8}{distance}{best}"
             )

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -28,6 +28,7 @@ class Played:
     raw_actions: np.ndarray | None = None
     success: bool | None = None
     """What the last `info` says, if anything."""
+    rewards: list[float] = field(default_factory=list)
 
 
 def kept_steps(episodes: list[Played]) -> tuple[Observations[np.ndarray], np.ndarray]:
@@ -57,7 +58,7 @@ class Player:
     def _play_group(
         self, actor: Actor, group: SeparateGroup | BatchGroup, seeds: list[int], on_step: Callable[[], None]
     ) -> list[Played]:
-        episodes, returns = [Played() for _ in seeds], np.zeros(len(seeds))
+        episodes, returns, earned = [Played() for _ in seeds], np.zeros(len(seeds)), []
         generators = [stream(seed, "episode noise") for seed in seeds]
         live, phases, kept = np.arange(len(seeds)), np.array(seeds), []
         observations = group.reset(seeds)
@@ -68,6 +69,7 @@ class Player:
             raw_actions = self.actions.choose(outputs, noise)
             following, rewards, terminated, truncated = group.step(live, raw_actions)
             returns[live] += rewards
+            earned.append(np.bincount(live, rewards, minlength=len(seeds)))
             going = ~(terminated | truncated)
             if (ends := ~going | (step + 1 == self.max_steps)).any():
                 for index, ending, success in zip(
@@ -80,6 +82,8 @@ class Player:
             on_step()
             if not len(live):
                 break
+        for episode, rewards in zip(episodes, np.transpose(earned), strict=True):
+            episode.rewards = rewards[: episode.length].tolist()
         if kept:
             owners, seen, chosen = zip(*kept, strict=True)
             owner, observations, raw_actions = (

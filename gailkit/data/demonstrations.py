@@ -32,6 +32,8 @@ class Demonstrations:
     endings: Endings
     returns: list[float | None]
     """Each episode's return. It is shown to the user, and training never uses it."""
+    return_curve: np.ndarray | None = None
+    """[L] the mean return after each step, for scores over equal horizons."""
 
     @property
     def has_actions(self) -> bool:

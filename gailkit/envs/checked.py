@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from gailkit.envs.actions import random_action
 from gailkit.envs.observations import is_image
 from gailkit.envs.spaces import check_supported, describe
 from gailkit.errors import GailkitError, in_brief, warn
@@ -76,6 +77,12 @@ class Checked(gym.Wrapper):
 def as_given(env: gym.Env) -> gym.Env:
     """The environment as the user described it, for the user's own code."""
     return env.env if isinstance(env, Checked) else env
+
+
+def try_one_step(env: gym.Env) -> None:
+    """Most faults of an environment show in its first step, and are then refused before any work."""
+    env.action_space.seed(0)
+    env.step(random_action(env, env.reset(seed=0)[1]))
 
 
 def note_left_out(env: gym.Env) -> None:

@@ -95,7 +95,9 @@ class EnvSource:
         """An id that the module registers, or else a function or class in it."""
         module = import_home(home)
         importable = module.__name__ if can_be_imported(module) else None
-        if (spec := _registered(name)) is not None:
+        spec = _registered(name)
+        # A user's own class CartPole is not Gymnasium's CartPole-v1.
+        if spec is not None and not (hasattr(module, name) and str(spec.entry_point).startswith("gymnasium.")):
             return cls(spec.id, spec, module=importable, typed=f"{home}:{spec.id}")
         try:
             factory = operator.attrgetter(name)(module)

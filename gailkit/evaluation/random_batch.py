@@ -8,6 +8,7 @@ from gailkit.envs.actions import ActionLayout, ContinuousActions, action_layout,
 from gailkit.envs.masks import FORBIDDEN_LOGIT
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.envs.vector.first import batch_of
+from gailkit.evaluation.horizons import return_curve
 from gailkit.maths.seeds import derived_seed
 
 
@@ -29,8 +30,8 @@ class RandomActor:
         return np.where(allowed, actions.noise(actions.space.np_random, count), FORBIDDEN_LOGIT), state
 
 
-def random_batch_return(env: gym.Env, max_steps: int, counts: range, enough_steps: int) -> float:
-    """The mean return of `counts.start` episodes, and of up to `counts.stop` until they have `enough_steps`."""
+def random_batch_curve(env: gym.Env, max_steps: int, counts: range, enough_steps: int) -> np.ndarray:
+    """[L] the return curve of `counts.start` episodes, and of up to `counts.stop` until they have `enough_steps`."""
     batch, actions = batch_of(env), action_layout(env.action_space)
     assert batch is not None
     has_masks = usable_mask(env, env.reset(seed=0)[1]) is not None
@@ -40,4 +41,4 @@ def random_batch_return(env: gym.Env, max_steps: int, counts: range, enough_step
     while len(played) < (counts.stop if sum(each.length for each in played) < enough_steps else counts.start):
         numbers = range(len(played), min(len(played) + batch.count, counts.stop))
         played += player.play(actor, [env], [derived_seed(0, "random policy", number) for number in numbers])
-    return float(np.mean([each.env_return for each in played]))
+    return return_curve([each.rewards for each in played])

@@ -12,7 +12,6 @@ import gymnasium as gym
 import numpy as np
 
 from gailkit.collectors.episodes import Played, Player
-from gailkit.collectors.stepping import calling
 from gailkit.envs.actions import random_action
 from gailkit.envs.instances import make_another
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, EnvSource, time_limit
@@ -20,7 +19,8 @@ from gailkit.envs.success import success_rate
 from gailkit.envs.vector.first import batch_of
 from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, announce, warn
-from gailkit.evaluation.random_batch import random_batch_return
+from gailkit.evaluation.horizons import DemoReturns, return_after, return_curve, warn_if_longer
+from gailkit.evaluation.random_batch import random_batch_curve
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import check_policy_fits
@@ -40,16 +40,21 @@ class Evaluation:
     return_std: float | None
     length_mean: float
     expert_return: float | None
-    """The mean return of the episodes trained on."""
+    """The mean return of the episodes trained on, up to the time limit."""
     random_return: float | None
     normalized_score: float | None
-    """(return - random) / (expert - random)."""
+    """(return - random) / (expert - random), where all three cover equal numbers of steps."""
     returns: list[float | None]
     lengths: list[int]
     success_rate: float | None = None
     """The share of episodes whose last `info` has `is_success` or `success` set."""
     expert_success_rate: float | None = None
     """That of the episodes trained on."""
+    termination_rate: float | None = None
+    """The share of episodes that the task ended, and not a time limit."""
+    expert_termination_rate: float | None = None
+    scored_steps: float | None = None
+    """Where the demos were cut off sooner than these episodes, the mean number of steps that the score covers."""
 
 
 def evaluate(
@@ -75,7 +80,7 @@ def evaluate(
     is_single = record.single_env if single_env is None else single_env
     with closing(Arena(source, episodes, seed, is_single)) as arena:
         arena.announce(policies=1)
-        return summarize(arena.play(policy, stochastic), record, arena.random_return)
+        return summarize(arena.play(policy, stochastic), record, arena, read_demo_returns(folder, arena))
 
 
 def check_episodes(episodes: int, seed: int) -> None:
@@ -130,34 +135,54 @@ class Arena:
         return played
 
     @cached_property
-    def random_return(self) -> float | None:
+    def random_curve(self) -> np.ndarray:
         counts = range(self._few_random_episodes, self._few_random_episodes) if self.is_single else _RANDOM_EPISODES
         if self.batch is not None:
-            return _finite(random_batch_return(self.envs[0], self.max_steps, counts, _RANDOM_STEPS))
-        with calling("step"):
-            return _finite(random_policy_return(self.envs[0], self.max_steps, counts))
+            return random_batch_curve(self.envs[0], self.max_steps, counts, _RANDOM_STEPS)
+        return random_policy_curve(self.envs[0], self.max_steps, counts)
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
 
-def summarize(played: list[Played], record: RunRecord, random_return: float | None) -> Evaluation:
+def summarize(played: list[Played], record: RunRecord, arena: Arena, demos: DemoReturns | None) -> Evaluation:
     returns, lengths = [episode.env_return for episode in played], [episode.length for episode in played]
-    mean = _finite(np.mean(returns))
+    mean, expert, random = _finite(np.mean(returns)), record.expert_return, _finite(arena.random_curve[-1])
+    scored, scored_steps = (mean, random), None
+    if demos is not None:
+        expert, horizons = _finite(return_after(demos.curve, arena.max_steps)), demos.horizons(arena.max_steps)
+        curves = return_curve([episode.rewards for episode in played]), arena.random_curve
+        if horizons.min() < max(map(len, curves)):
+            scored = _finite(return_after(curves[0], horizons)), _finite(return_after(curves[1], horizons))
+            scored_steps = float(np.minimum(horizons, max(map(len, curves))).mean())
     return Evaluation(
         episodes=len(played),
         return_mean=mean,
         return_std=None if mean is None else _finite(np.std(returns)),
         length_mean=float(np.mean(lengths)),
-        expert_return=record.expert_return,
-        random_return=random_return,
-        normalized_score=normalized_score(mean, record.expert_return, random_return),
+        expert_return=expert,
+        random_return=random,
+        normalized_score=normalized_score(scored[0], expert, scored[1]),
         returns=[_finite(value) for value in returns],
         lengths=lengths,
         success_rate=success_rate(episode.success for episode in played),
         expert_success_rate=record.expert_success_rate,
+        termination_rate=float(np.mean([episode.terminated for episode in played])),
+        expert_termination_rate=record.expert_termination_rate,
+        scored_steps=scored_steps,
     )
+
+
+def read_demo_returns(folder: RunFolder, arena: Arena) -> DemoReturns | None:
+    try:
+        demos = DemoReturns.read(folder)
+    except GailkitError as error:
+        warn(f"{error} Until then, the score takes the demos to be as long as the time limit.")
+        return None
+    if demos is not None:
+        warn_if_longer(demos.lengths, arena.limit, arena.source)
+    return demos
 
 
 def normalized_score(value: float | None, expert: float | None, random: float | None) -> float | None:
@@ -166,22 +191,22 @@ def normalized_score(value: float | None, expert: float | None, random: float | 
     return (value - random) / (expert - random)
 
 
-def random_policy_return(env: gym.Env, max_steps: int, counts: range = _RANDOM_EPISODES) -> float:
-    """The mean return of random actions. Its seeds are fixed, so all scores on an environment share a scale.
+def random_policy_curve(env: gym.Env, max_steps: int, counts: range = _RANDOM_EPISODES) -> np.ndarray:
+    """[L] the mean return of random actions after each step. Its seeds are fixed, so all scores share a scale.
 
     It plays `counts.start` episodes, and more where they are short, up to `counts.stop`.
     """
     env.action_space.seed(0)
-    total, steps, episodes = 0.0, 0, 0
-    while episodes < counts.start or (steps < _RANDOM_STEPS and episodes < counts.stop):
-        _, info = env.reset(seed=derived_seed(0, "random policy", episodes))
+    episodes: list[list[float]] = []
+    while len(episodes) < (counts.stop if sum(map(len, episodes)) < _RANDOM_STEPS else counts.start):
+        _, info = env.reset(seed=derived_seed(0, "random policy", len(episodes)))
+        episodes.append([])
         for _ in range(max_steps):
             _, reward, terminated, truncated, info = env.step(random_action(env, info))
-            total, steps = total + float(np.sum(np.asarray(reward, dtype=float))), steps + 1
+            episodes[-1].append(float(reward))
             if terminated or truncated:
                 break
-        episodes += 1
-    return total / episodes
+    return return_curve(episodes)
 
 
 def run_environment(

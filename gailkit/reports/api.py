@@ -7,7 +7,7 @@ from typing import Any
 
 from gailkit.envs.source import EnvLike
 from gailkit.envs.wrappers import WrapperLike
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.scores import check_episodes
 from gailkit.marks import REPORT
 from gailkit.ownership import OutputFile
@@ -44,11 +44,11 @@ def report(
     if video and suffix != ".html":
         raise GailkitError("Only an HTML report can hold a video. End --out in .html, or leave out --video.")
     check_episodes(episodes, seed)
-    folders = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
-    output = OutputFile(path, REPORT, force, inputs=[folder.path for folder in folders])
+    folders, left_out = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
+    output = OutputFile(path, REPORT, force, inputs=[*(folder.path for folder in folders), *map(Path, left_out)])
     output.check()
     assessor = Assessor(episodes, seed, env, env_kwargs, wrappers)
-    comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed)
+    comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed, left_out)
     if video:
         for group in comparison.groups:
             group.film = film(group.middle_run, seed)
@@ -56,9 +56,10 @@ def report(
     return path
 
 
-def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
+def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> tuple[list[RunFolder], dict[str, str]]:
     """Each run, once. A shell's `runs/*` may also match files, such as an earlier report, which are skipped."""
     found: dict[Path, RunFolder] = {}
+    damaged: dict[Path, GailkitError] = {}
     given = [Path(each) for each in paths]
     for path in [each for each in given if not each.is_file()] or given:
         inside = (
@@ -67,8 +68,18 @@ def _find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
             else sorted(each for each in path.glob("*/") if RunFolder(each).has_begun)
         )
         for folder in map(RunFolder, inside or [path]):
-            folder.read_record()
-            found.setdefault(folder.path.resolve(), folder)
+            try:
+                folder.read_record()
+                folder.read_settings()
+                found.setdefault(folder.path.resolve(), folder)
+            except GailkitError as error:
+                if not folder.record_path.is_file():  # A mistyped path, and no damaged run.
+                    raise
+                damaged[folder.path] = error
+    if damaged and not found:
+        raise next(iter(damaged.values()))
+    for path, problem in damaged.items():
+        warn(f"The report leaves out {path}. {problem}")
     if not found:
         raise GailkitError("There are no runs to report on. Give at least one.")
-    return list(found.values())
+    return list(found.values()), {str(path): str(error) for path, error in damaged.items()}

@@ -12,7 +12,7 @@ from gailkit.collectors.episodes import kept_steps
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError, warn
-from gailkit.evaluation.scores import Arena, Evaluation, run_environment, summarize
+from gailkit.evaluation.scores import Arena, Evaluation, read_demo_returns, run_environment, summarize
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
 from gailkit.runs.checkpoints import unpack_policy, unpacking
@@ -73,14 +73,22 @@ class Assessment:
             "return_mean": best.return_mean if best else None,
             "return_std": best.return_std if best else None,
             "start_return": start.return_mean if start else None,
-            "expert_return": self.record.expert_return,
+            "expert_return": best.expert_return if best else self.record.expert_return,
             "random_return": best.random_return if best else None,
             "length_mean": best.length_mean if best else None,
             "expert_length": float(np.mean(self.demo_lengths)) if self.demo_lengths else None,
-            "distance": min(distances, default=None),
+            "distance": next(
+                (each.get("check_distance") for each in self.log[::-1] if each.get("check_is_best")), None
+            ),
             "start_distance": distances[0] if distances else None,
             "env_steps": self.env_steps,
             "seconds": self.log[-1]["seconds"] if self.log else None,
+            "success_rate": best.success_rate if best else None,
+            "start_success_rate": start.success_rate if start else None,
+            "expert_success_rate": self.record.expert_success_rate,
+            "termination_rate": best.termination_rate if best else None,
+            "expert_termination_rate": self.record.expert_termination_rate,
+            "scored_steps": best.scored_steps if best else None,
         }
 
     @property
@@ -127,9 +135,10 @@ class Assessor:
         with closing(Arena(run.source, self.episodes, self.seed)) as arena:
             length = max((metrics.get("check_length", 1) for metrics in run.log), default=1)
             played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))
-            run.best = summarize(played, run.record, arena.random_return)
+            returns = read_demo_returns(run.folder, arena)
+            run.best = summarize(played, run.record, arena, returns)
             if start is not None:
-                run.start = summarize(arena.play(start), run.record, arena.random_return)
+                run.start = summarize(arena.play(start), run.record, arena, returns)
         if demos is not None:
             seen, raw_actions = kept_steps(played)
             run.entries = compare_entries(policy, (seen.vector, policy.actions.features(raw_actions)), demos)

@@ -19,6 +19,7 @@ from gailkit.settings.toml import flattened
 _NOT_COMPARED = {*MACHINE_SETTINGS, "run.seed", "demos.files"}
 _NAMED_FIRST = ("env.id", "run.algo", "policy.core", "run.optimizer", "policy.keep_obs", "demos.state_only")
 _EXPERT_LEVEL, _NEAR_EXPERT = 0.95, 0.75
+_NOTABLE = 0.1
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Group:
     def statistics(self) -> dict[str, Estimate]:
         return {
             f"{short}_{name}": with_interval(self.values(figure), statistic)
-            for short, figure in (("score", "normalized_score"), ("return", "return_mean"))
+            for short, figure in (("score", "normalized_score"), ("return", "return_mean"), ("success", "success_rate"))
             for name, statistic in (("mean", np.mean), ("iqm", interquartile_mean))
         }
 
@@ -57,11 +58,46 @@ class Group:
 
     @property
     def verdict(self) -> str:
+        unfinished = sum(not run.is_finished for run in self.runs)
+        parts = [
+            self._on_success,
+            self._on_score,
+            self._on_endings,
+            f"Unfinished: {unfinished} of {len(self.runs)}." * bool(unfinished),
+        ]
+        return " ".join(filter(None, parts))
+
+    @property
+    def _on_success(self) -> str:
+        figures, run = self.figures, self.runs[0]
+        if (rate := figures["success_rate"]) is None:
+            return ""
+        text = f"Succeeds in {rate:.0%} of episodes"
+        if (expert := figures["expert_success_rate"]) is not None:
+            text += f", and the expert in {expert:.0%}"
+        if (before := figures["start_success_rate"]) is not None and recipe_of(run.settings).takes_steps:
+            text += f"; {run.start_name} did in {before:.0%}"
+        return text + "."
+
+    @property
+    def _on_endings(self) -> str:
+        """Without a success flag, a good score can hide that the task is often left unfinished."""
+        ours, theirs = self.figures["termination_rate"], self.figures["expert_termination_rate"]
+        if self.figures["success_rate"] is not None or ours is None or theirs is None or abs(ours - theirs) < _NOTABLE:
+            return ""
+        return f"Before the time limit, {ours:.0%} of its episodes end, and {theirs:.0%} of the expert's."
+
+    @property
+    def _on_score(self) -> str:
         figures, start = self.figures, self.runs[0].start_name
         compares = recipe_of(self.runs[0].settings).takes_steps
         if (score := figures["normalized_score"]) is not None:
             level = "Falls short of" if score < _NEAR_EXPERT else "Comes near" if score < _EXPERT_LEVEL else "Reaches"
             text = f"{level} the expert: a score of {score:.2f}, where random actions are 0 and the expert is 1"
+            if figures["success_rate"] is not None:  # That is the better judge, so the score gets no verdict.
+                text = f"Its score is {score:.2f}, where random actions are 0 and the expert is 1"
+            if figures["scored_steps"] is not None:
+                text += ", over as many steps as the demos have"
             before = figures["start_score"]
         elif figures["distance"] is not None:
             text = (
@@ -79,9 +115,7 @@ class Group:
             )
         else:
             return "There is nothing to judge yet."
-        text += f"; {start} had {before:.2f}." if compares and before is not None else "."
-        unfinished = sum(not run.is_finished for run in self.runs)
-        return text + (f" Unfinished: {unfinished} of {len(self.runs)}." if unfinished else "")
+        return text + (f"; {start} had {before:.2f}." if compares and before is not None else ".")
 
 
 @dataclass(frozen=True)
@@ -89,13 +123,15 @@ class Comparison:
     groups: list[Group]
     episodes: int
     seed: int
+    left_out: dict[str, str]
+    """Why each damaged run is missing, by its folder."""
 
     @property
     def differing(self) -> list[str]:
         return list(self.groups[0].settings)
 
 
-def compare(runs: list[Assessment], episodes: int, seed: int) -> Comparison:
+def compare(runs: list[Assessment], episodes: int, seed: int, left_out: dict[str, str]) -> Comparison:
     alike: defaultdict[str, list[Assessment]] = defaultdict(list)
     for run in runs:
         alike[json.dumps(_identity(run), sort_keys=True)].append(run)
@@ -108,7 +144,7 @@ def compare(runs: list[Assessment], episodes: int, seed: int) -> Comparison:
         Group(_label(identity, named), {name: identity[name] for name in differing}, members)
         for identity, members in zip(identities, alike.values(), strict=True)
     ]
-    return Comparison(groups, episodes, seed)
+    return Comparison(groups, episodes, seed, left_out)
 
 
 def _identity(run: Assessment) -> dict[str, Any]:

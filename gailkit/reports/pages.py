@@ -14,7 +14,12 @@ from gailkit.reports.comparison import Comparison, Group, shown
 from gailkit.version import __version__
 
 _OBSERVATIONS_SHOWN, _ACTIONS_SHOWN = 3, 1
+_PERCENT = -1
+"""In place of a number of decimals."""
 _SCORE_COLUMNS = {
+    "success_rate": ("Success", _PERCENT),
+    "start_success_rate": ("Start's success", _PERCENT),
+    "expert_success_rate": ("Expert's success", _PERCENT),
     "normalized_score": ("Score", 3),
     "start_score": ("Start's score", 3),
     "return_mean": ("Return", 1),
@@ -26,7 +31,7 @@ _SCORE_COLUMNS = {
     "distance": ("Distance to demos", 3),
 }
 _RUN_COLUMNS = {
-    **{name: _SCORE_COLUMNS[name] for name in ("normalized_score", "start_score", "return_mean")},
+    **{name: _SCORE_COLUMNS[name] for name in ("success_rate", "normalized_score", "start_score", "return_mean")},
     "return_std": ("Deviation", 1),
     **{name: _SCORE_COLUMNS[name] for name in ("length_mean", "distance")},
     "env_steps": ("Steps", 0),
@@ -99,20 +104,23 @@ def _table(first: str, columns: dict[str, tuple[str, int]], rows: list[tuple[Gro
 
 def _seeds_table(groups: list[Group]) -> Table:
     kind, decimals = ("score", 3) if any(group.values("normalized_score") for group in groups) else ("return", 1)
+    columns = {f"{kind}_mean": (f"Mean {kind}", decimals), f"{kind}_iqm": (f"Interquartile mean {kind}", decimals)}
+    if any(group.values("success_rate") for group in groups):
+        columns = {"success_mean": ("Mean success", _PERCENT), **columns}
 
-    def cell(estimate: Estimate) -> str:
+    def cell(estimate: Estimate, decimals: int) -> str:
         value, low, high = (_number(each, decimals) for each in estimate)
         return value if estimate.low is None else f"{value} ({low} to {high})"
 
     return Table(
-        ["Group", "Runs", f"Mean {kind}", f"Interquartile mean {kind}"],
+        ["Group", "Runs", *(title for title, _ in columns.values())],
         [
             (
                 group,
                 [
                     group.label,
                     str(len(group.runs)),
-                    *(cell(group.statistics[f"{kind}_{name}"]) for name in ("mean", "iqm")),
+                    *(cell(group.statistics[name], columns[name][1]) for name in columns),
                 ],
             )
             for group in groups
@@ -130,6 +138,8 @@ def _number(value: float | None, decimals: int) -> str:
     """Small returns keep three significant digits."""
     if value is None:
         return "unknown"
+    if decimals == _PERCENT:
+        return f"{value:.0%}"
     return f"{value:.3g}" if decimals == 1 and 0 < abs(value) < 10 else f"{value:,.{decimals}f}"
 
 

@@ -13,7 +13,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from gailkit.evaluation.scores import normalized_score
 from gailkit.reports.assessment import Assessment
@@ -23,6 +23,7 @@ from gailkit.reports.comparison import Group
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#a6a600", "#222222")
 _DEMOS = "#8a8f98"
 _MOST_POINTS = 150
+_CHECKS = "Greedy episodes at each evaluation; a line for each run."
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "gailkit",
@@ -55,13 +56,20 @@ class Plot:
 
 def learning_plots(groups: Colored) -> Iterator[Plot]:
     runs = [run for group, _ in groups for run in group.runs]
-    has_scores = all(run.figures["normalized_score"] is not None for run in runs if run.log)
+    # The log holds whole returns, which give no score where the demos were cut off sooner.
+    has_scores = all(
+        run.figures["normalized_score"] is not None and run.figures["scored_steps"] is None for run in runs if run.log
+    )
+    expert_rates = {run.record.expert_success_rate for run in runs}
+    expert_rate = expert_rates.pop() if len(expert_rates) == 1 else None
+    if image := _curves(groups, "env_steps", "check_success_rate", level=expert_rate):
+        yield Plot("Success against steps", _CHECKS + " Dashed: the expert." * (expert_rate is not None), image)
 
     def earned(run: Assessment, value: float) -> float | None:
         return normalized_score(value, run.record.expert_return, run.figures["random_return"]) if has_scores else value
 
     what = "Score" if has_scores else "Return"
-    caption = "Greedy episodes at each evaluation; a line for each run." + " Dashed: the expert." * has_scores
+    caption = _CHECKS + " Dashed: the expert." * has_scores
     if any(metrics.get("check_env_return") for run in runs for metrics in run.log):
         for axis, name in (("env_steps", "steps"), ("seconds", "wall time")):
             if image := _curves(groups, axis, "check_env_return", earned, 1.0 if has_scores else None):
@@ -133,6 +141,9 @@ def _curves(
             points = np.array([part.mean(axis=0) for part in np.array_split(points, _MOST_POINTS)])
         marker = "o" if metric.startswith("check") or len(points) == 1 else ""
         axes.plot(*points.T, color=color, linewidth=1.2, marker=marker, markersize=2.5, alpha=0.85)
+    if metric.endswith("success_rate"):
+        axes.set_ylim(-0.04, 1.04)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     if axis == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(axis="y", color="#eeeeee")

@@ -20,6 +20,7 @@ def to_json(comparison: Comparison) -> str:
         "gailkit": __version__,
         "episodes": comparison.episodes,
         "seed": comparison.seed,
+        "left_out": comparison.left_out,
         "groups": [
             {
                 "group": group.label,

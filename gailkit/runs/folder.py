@@ -44,8 +44,9 @@ class RunRecord(BaseModel):
     """Whether it was trained with `--single-env`, which later commands then keep to."""
     vector_env: bool = False
     expert_return: float | None
-    """The mean return of the episodes trained on."""
+    """The mean return of the episodes trained on, up to the time limit."""
     expert_success_rate: float | None = None
+    expert_termination_rate: float | None = None
     demos_hash: str | None
     versions: dict[str, str]
 

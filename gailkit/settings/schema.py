@@ -220,6 +220,9 @@ class A2CSettings(Section):
 
 
 class SelectionSettings(Section):
+    by: Literal["auto", "distance", "success", "return", "last"] = "auto"
+    """What chooses the `best` checkpoint. `auto` is the distance to the demos, which needs neither reward nor success
+    flag, and the return for `rl`."""
     checks: Count = 8
     """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint."""
     episodes: Count = 8

@@ -10,6 +10,7 @@ from gailkit.errors import warn
 _RECENT_ITERATIONS = 20
 _SATURATED_ACCURACY = 0.99
 _REJECTED_SHARE = 0.5
+_SURE = 0.01
 _WORSE_EVALUATIONS = 3
 _WORSE_FACTOR = 1.5
 
@@ -42,10 +43,12 @@ class HealthWatch:
                 "away, such as other units or a clock in the observation, and hide it with --keep-obs. Otherwise "
                 "smooth it with --set discriminator.gradient_penalty=10.",
             )
-        if fractions and fractions.count(0) >= _REJECTED_SHARE * len(fractions):
+        # A policy that is sure of every action has no gradient. It has converged, and no setting would move it.
+        rejected = sum(each.get("step_fraction") == 0 and abs(each.get("entropy", 1)) > _SURE for each in self.recent)
+        if fractions and rejected >= _REJECTED_SHARE * len(fractions):
             yield (
                 "rejected",
-                f"TRPO rejected {fractions.count(0)} of its last {len(fractions)} steps, so the policy hardly changes. "
+                f"TRPO rejected {rejected} of its last {len(fractions)} steps, so the policy hardly changes. "
                 "Try --set trpo.damping=0.3, a smaller trpo.max_kl, a larger rollout.steps, or --optimizer ppo.",
             )
         start, latest = self.distances[:1], self.distances[1:][-_WORSE_EVALUATIONS:]

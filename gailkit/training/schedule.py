@@ -10,7 +10,8 @@ from gailkit.settings.schema import Settings
 
 def evaluation_horizon(settings: Settings, demos: Demonstrations | None, time_limit: int | None) -> int:
     """The steps after which an episode of an evaluation during training is cut."""
-    if demos is not None and recipe_of(settings).imitates:
+    # A success or a return belongs to a whole episode.
+    if demos is not None and recipe_of(settings).imitates and settings.selection.by not in ("success", "return"):
         return int(min(time_limit or math.inf, 2 * demos.endings.lengths.max()))
     return time_limit or STEPS_WITHOUT_TIME_LIMIT
 

@@ -11,10 +11,11 @@ from gailkit.collectors.base import Environments
 from gailkit.collectors.episodes import Played, Player
 from gailkit.envs.success import success_rate
 from gailkit.evaluation.distance import POINTS, DemoDistance
-from gailkit.evaluation.selectors import Selector, negative_return
+from gailkit.evaluation.selectors import SELECTORS
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
+from gailkit.training.choosing import selector_name
 from gailkit.training.schedule import evaluation_horizon
 from gailkit.training.task import Task
 
@@ -33,11 +34,13 @@ class Selection:
         self.position: Metrics | None = None
         """Where in the run the chosen policy comes from."""
         self.least_cost, self.averaged_updates = math.inf, settings.averaged_updates
-        self.selector: Selector = negative_return
+        self.selector = SELECTORS[by := selector_name(task.settings)]
+        self.distance: DemoDistance | None = None
         horizon = evaluation_horizon(task.settings, demos, task.time_limit)
         self.player = Player(policy.observations, policy.actions, horizon)
-        if demos is not None and recipe_of(task.settings).imitates:
-            self.selector = DemoDistance(demos, policy.observations, policy.actions, horizon)
+        if demos is not None and (recipe_of(task.settings).imitates or by == "distance"):
+            compared = int(min(horizon, 2 * demos.endings.lengths.max()))
+            self.distance = DemoDistance(demos, policy.observations, policy.actions, compared)
             keep_every = max(1, int(settings.episodes * demos.endings.lengths.mean()) // (4 * POINTS))
             self.player = Player(policy.observations, policy.actions, horizon, keep_every=keep_every)
         # Every evaluation starts from the same states, so that luck in them favours no checkpoint.
@@ -54,14 +57,15 @@ class Selection:
         return environments.play(self.player, self.candidate.actor(), self.seeds)
 
     def judge(self, played: list[Played], position: Metrics) -> Metrics:
-        cost = self.selector(played)
+        distance = 0.0 if self.distance is None else self.distance(played)
+        cost = self.selector(played, distance)
         is_best = cost <= self.least_cost or self.position is None
         if is_best:
             self.least_cost, self.position = math.inf if math.isnan(cost) else cost, position
             self.chosen.load_state_dict(self.candidate.state_dict())
         rate = success_rate(episode.success for episode in played)
         return {
-            **({"check_distance": cost} if isinstance(self.selector, DemoDistance) else {}),
+            **({} if self.distance is None else {"check_distance": distance}),
             "check_is_best": is_best,
             "check_length": float(np.mean([episode.length for episode in played])),
             "check_env_return": float(np.mean([episode.env_return for episode in played])),

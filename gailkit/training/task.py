@@ -23,13 +23,14 @@ from gailkit.data.demonstrations import (
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
 from gailkit.envs.actions import mask_layout
-from gailkit.envs.checked import note_left_out
+from gailkit.envs.checked import note_left_out, try_one_step
 from gailkit.envs.instances import make_another
 from gailkit.envs.masks import find_mask
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import recorded_success_rate
 from gailkit.envs.vector.first import batch_of
 from gailkit.errors import GailkitError, warn
+from gailkit.evaluation.horizons import return_after, return_curve, warn_if_longer
 from gailkit.maths.seeds import derived_seed
 from gailkit.optimizers import OPTIMIZERS
 from gailkit.policies.cores import CORES
@@ -39,6 +40,7 @@ from gailkit.runs.folder import RunRecord
 from gailkit.settings.declared import with_declared
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes, with_defaults
+from gailkit.training.choosing import settle_selection
 from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
 from gailkit.training.one_instance import is_one_instance, random_steps, with_one_instance
@@ -79,6 +81,8 @@ class Task:
             "actions": self.policy.actions.features(shown.raw_actions) if demos.has_actions else None,
             "returns": demos.returns,
             "lengths": demos.endings.lengths.tolist(),
+            "terminated": demos.endings.terminated.tolist(),
+            "return_curve": demos.return_curve,
         }
 
 
@@ -94,10 +98,11 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
         is_only_one = is_one_instance(settings, env)
         if not is_only_one:
             make_another(source, [env]).close()  # So that an environment that allows only one is refused now.
+            try_one_step(env)
         note_left_out(env)
         episodes = _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
-        settings = _settle_masks(settings, env)
+        settings = _settle_masks(settle_selection(settings, episodes, env), env)
         policy = _new_policy(request, settings, env)
         demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
         if request.start is None and demos is not None:
@@ -109,7 +114,9 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
             settings = with_one_instance(settings, env, policy, demos, horizon)
         settings = with_hardware(with_presets(settings, policy, demos), policy, env)
         check_memory(settings, env, workers_are_local)
-        record = _record(request, episodes, is_vector=batch_of(env) is not None)
+        if demos is not None:
+            warn_if_longer(demos.endings.lengths, time_limit(env), source)
+        record = _record(request, episodes, demos, env)
         if is_only_one:
             stack.pop_all()
         return Task(settings, source, time_limit(env), policy, demos, record, env if is_only_one else None)
@@ -186,7 +193,9 @@ def _demonstrations(episodes: list[Episode], policy: Policy, settings: Settings,
     steps = encode_episodes(episodes, endings, *layouts, settings.demos.subsample, settings.run.seed)
     if not policy.state_size:  # Only a recurrent state has a use for the steps that subsampling left out.
         steps = steps[steps.valid[:, 0]]
-    return Demonstrations(steps, endings, [episode.total_reward for episode in episodes])
+    rewards = [episode.rewards for episode in episodes if episode.rewards is not None]
+    curve = return_curve(rewards) if len(rewards) == len(episodes) else None
+    return Demonstrations(steps, endings, [episode.total_reward for episode in episodes], curve)
 
 
 def scale_by_random_steps(policy: Policy, env: gym.Env, settings: Settings) -> None:
@@ -203,16 +212,20 @@ def _scale(policy: Policy, demos: Demonstrations) -> None:
         raise GailkitError("The demos hold values too large to standardise. Look at them with `gailkit inspect-demos`.")
 
 
-def _record(request: Request, episodes: list[Episode], is_vector: bool) -> RunRecord:
+def _record(request: Request, episodes: list[Episode], demos: Demonstrations | None, env: gym.Env) -> RunRecord:
     """A run without demos is judged against the expert of the run that it starts from."""
     source, origin = request.source, request.start_record
-    expert_return = expert_success_rate = None
-    if episodes:
-        mean = float(np.array([episode.total_reward for episode in episodes], float).mean())  # None becomes NaN.
+    expert_return = expert_success_rate = expert_termination_rate = None
+    if demos is not None:
+        mean = float(np.array(demos.returns, float).mean())  # None becomes NaN.
+        if demos.return_curve is not None and (limit := time_limit(env)) and limit < len(demos.return_curve):
+            mean = return_after(demos.return_curve, limit)
+        expert_termination_rate = float(demos.endings.terminated.mean())
         expert_return = mean if math.isfinite(mean) else None
         expert_success_rate = recorded_success_rate(episode.success for episode in episodes)
     elif origin and origin.env_id == source.id:
         expert_return, expert_success_rate = origin.expert_return, origin.expert_success_rate
+        expert_termination_rate = origin.expert_termination_rate
     libraries = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
     return RunRecord(
         env_id=source.id,
@@ -221,9 +234,10 @@ def _record(request: Request, episodes: list[Episode], is_vector: bool) -> RunRe
         env_import=source.typed,
         env_wrappers=source.stored.env_wrappers,
         single_env=request.settings.rollout.single_env,
-        vector_env=is_vector,
+        vector_env=batch_of(env) is not None,
         expert_return=expert_return,
         expert_success_rate=expert_success_rate,
+        expert_termination_rate=expert_termination_rate,
         demos_hash=request.demos_hash,
         versions={"gailkit": __version__, "python": python_version(), **libraries},
     )

@@ -5,7 +5,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import gailkit
-from gailkit.evaluation.scores import normalized_score, random_policy_return
+from gailkit.evaluation.scores import normalized_score, random_policy_curve
 from gailkit.maths.seeds import derived_seed
 from tests.toy_envs import PENDULUM_DEMOS, DelayedCue, RememberCue, tiny_run
 
@@ -44,7 +44,7 @@ def test_the_normalized_score(returns, score):
 
 
 def test_the_random_return_is_that_of_chance():
-    assert random_policy_return(DelayedCue(), 100) == pytest.approx(0.5, abs=0.15)
+    assert random_policy_curve(DelayedCue(), 100)[-1] == pytest.approx(0.5, abs=0.15)
 
 
 def test_another_environment_is_refused_with_both_spaces(run):

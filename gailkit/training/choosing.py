@@ -1,0 +1,53 @@
+"""Settling `--select`, and refusing before any work a choice that would have nothing to go by."""
+
+import math
+
+import gymnasium as gym
+
+from gailkit.algorithms import recipe_of
+from gailkit.demos.episode import Episode
+from gailkit.envs.actions import random_action
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
+from gailkit.envs.success import success_in
+from gailkit.errors import GailkitError
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_defaults
+
+
+def settle_selection(settings: Settings, episodes: list[Episode], env: gym.Env) -> Settings:
+    by = settings.selection.by
+    if by == "distance" and not episodes:
+        raise GailkitError("--select distance measures the distance to demonstrations. Pass --demos, or leave it out.")
+    may_try = not settings.rollout.single_env  # The one instance takes no step that was not announced.
+    # Some environments set the flag only on success. If the demos have it, the environment is taken to know it.
+    lacks_success, lacks_rewards = (
+        all(each.success is None for each in episodes),
+        all(each.rewards is None for each in episodes),
+    )
+    if by == "success" and may_try and lacks_success and _random_episode(env)[1] is None:
+        raise GailkitError(
+            "--select success needs is_success or success in an episode's last info, and the environment gives "
+            "neither. Add --wrapper MarkSuccess, or set the flag in a wrapper of your own."
+        )
+    if by == "return" and may_try and lacks_rewards and math.isnan(_random_episode(env)[0]):
+        raise GailkitError("--select return needs rewards, and the environment gives none. Leave it out.")
+    # The last policy itself is meant, and not an average that trails it.
+    return with_defaults(settings, {"selection.averaged_updates": 1}) if by == "last" else settings
+
+
+def selector_name(settings: Settings) -> str:
+    if settings.selection.by != "auto":
+        return settings.selection.by
+    return "distance" if recipe_of(settings).imitates else "return"
+
+
+def _random_episode(env: gym.Env) -> tuple[float, bool | None]:
+    """Its return and its success."""
+    env.action_space.seed(0)
+    total, (_, info) = 0.0, env.reset(seed=0)
+    for _ in range(time_limit(env) or STEPS_WITHOUT_TIME_LIMIT):
+        _, reward, terminated, truncated, info = env.step(random_action(env, info))
+        total += float(reward)
+        if terminated or truncated or success_in(info) is not None:
+            break
+    return total, success_in(info)
