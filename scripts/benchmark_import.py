@@ -4,6 +4,7 @@
 Steps have 17 observations and 6 actions of random float32, which do not compress. It needs about 3 GB of free disk.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -16,6 +17,9 @@ from pathlib import Path
 import click
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import zarr
 from benchmarking import describe_machine, markdown_table
 
 _BLOCK = 100_000
@@ -51,12 +55,46 @@ def write_csv(path: Path, steps: int, episode_steps: int) -> None:
         file.writelines([rows] * (steps // _BLOCK))
 
 
+def write_json_lines(path: Path, steps: int, episode_steps: int) -> None:
+    columns = {name: values.astype(float).round(7).tolist() for name, values in _block(episode_steps).items()}
+    rows = "".join(
+        json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in zip(*columns.values(), strict=True)
+    )
+    with path.open("w") as file:
+        file.writelines([rows] * (steps // _BLOCK))
+
+
+def write_parquet(path: Path, steps: int, episode_steps: int) -> None:
+    table = pa.table({name: list(values) for name, values in _block(episode_steps).items()})
+    with pq.ParquetWriter(path, table.schema) as file:
+        for _ in range(steps // _BLOCK):
+            file.write_table(table)
+
+
+def write_zarr(path: Path, steps: int, episode_steps: int) -> None:
+    root = zarr.open_group(path, mode="w", zarr_format=2)
+    for name, values in _block(episode_steps).items():
+        root.create_array(f"data/{name}", data=np.concatenate([values] * (steps // _BLOCK)))
+
+
+def write_unmarked(path: Path, steps: int, episode_steps: int) -> None:
+    """Each episode is a random walk from near zero, so that the resets show as jumps."""
+    moves = np.random.default_rng(0).standard_normal((steps // episode_steps, episode_steps, 17), np.float32)
+    actions = np.concatenate([_block(episode_steps)["actions"]] * (steps // _BLOCK))
+    with path.open("wb") as file:
+        np.savez(file, observations=moves.cumsum(axis=1).reshape(steps, 17), actions=actions)
+
+
 CASES = (
     ("D4RL HDF5", write_hdf5, 1_000_000, 1000),
     ("D4RL HDF5", write_hdf5, 10_000_000, 1000),
     ("D4RL HDF5", write_hdf5, 1_000_000, 50),
     ("npz", write_npz, 1_000_000, 1000),
+    ("npz, with no marks", write_unmarked, 1_000_000, 1000),
+    ("zarr", write_zarr, 1_000_000, 1000),
+    ("Parquet", write_parquet, 1_000_000, 1000),
     ("CSV", write_csv, 1_000_000, 1000),
+    ("JSON Lines", write_json_lines, 1_000_000, 1000),
 )
 
 
@@ -74,14 +112,18 @@ def measure(write: Callable[[Path, int, int], None], steps: int, episode_steps: 
             if status or f"{steps // episode_steps:,} episodes, {steps:,} steps" not in process.communicate()[0]:
                 raise click.ClickException("The import failed, or gave the wrong totals.")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return [f"{source.stat().st_size / 1e6:,.0f} MB", f"{seconds:.1f} s", f"{peak / 1e6:.0f} MB"]
+        size = sum(each.stat().st_size for each in (source, *source.rglob("*")))
+        used = usage.ru_utime + usage.ru_stime
+        return [f"{size / 1e6:,.0f} MB", f"{seconds:.1f} s", f"{used:.1f} s", f"{peak / 1e6:.0f} MB"]
 
 
 @click.command(help=__doc__)
 def main() -> None:
     rows = [[name, f"{steps:,}", f"{length:,}", *measure(write, steps, length)] for name, write, steps, length in CASES]
     click.echo(describe_machine() + "\n")
-    click.echo(markdown_table(["Format", "Steps", "Steps per episode", "File", "Time", "Peak memory"], rows))
+    click.echo(
+        markdown_table(["Format", "Steps", "Steps per episode", "File", "Time", "CPU time", "Peak memory"], rows)
+    )
 
 
 if __name__ == "__main__":

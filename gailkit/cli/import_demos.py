@@ -30,15 +30,21 @@ def _columns(context: click.Context, parameter: click.Parameter, texts: tuple[st
     metavar="ROLE=NAMES",
     multiple=True,
     callback=_columns,
-    help="A table's columns for actions, rewards, episode, step, terminated, truncated, done, first or next_obs.",
+    help="The columns, keys or arrays for a role, such as actions, rewards, episode, done or success.",
 )
-@click.option("--actions", metavar="FILE", help="A table of the actions, where SOURCE has only observations.")
+@click.option(
+    "--actions", metavar="FILE", help="A table or npy file of the actions, where SOURCE has only observations."
+)
 @click.option("--mask", metavar="NAME", help="Only the episodes under this mask of a robomimic file.")
+@click.option("--split", metavar="jumps|limit|none", help="Divide episodes this way, whatever the file marks.")
+@click.option("--axes", metavar="AXES", help="What the arrays' first axes count: steps | episodes,steps | steps,envs.")
+@click.option("--decimal", metavar="point|comma", help="A table's decimal mark, where its numbers do not show it.")
 def import_command(source: Path, out: Path | None, **options: Any) -> None:
     """Convert a file or folder of demonstrations from another format.
 
-    It reads Minari, D4RL, d3rlpy, robomimic, ALOHA, LeRobot, the original GAIL code's files, those of stable-baselines
-    2, openai/baselines and imitation, and CSV or TSV tables. It never unpickles.
+    It reads tables, JSON, npz, npy, HDF5, zarr and Parquet, and knows the layouts of Minari, D4RL, d3rlpy, robomimic,
+    ALOHA, LeRobot, Diffusion Policy, RLlib, Godot RL, imitation and others. It says what it used, left out and assumed.
+    It never unpickles.
     """
     from gailkit.demos.importing import import_demos
     from gailkit.envs.source import StoredEnv

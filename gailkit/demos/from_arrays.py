@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from gailkit.demos.episode import Demos, Episode, flat_rewards
-from gailkit.demos.formats.job import nest
-from gailkit.demos.formats.rows import any_flag, as_flags, ending_of, split
+from gailkit.demos.episode import Demos, Ending, Episode, flat_rewards
+from gailkit.demos.formats.arrays import as_flags
 from gailkit.demos.validation import validate
-from gailkit.envs.nested import Nested, leaves, stack
+from gailkit.envs.nested import Nested, leaves, map_leaves, stack
 from gailkit.errors import GailkitError
+
+_FLAGS = "terminated", "truncated", "episode_starts"
 
 
 def demos_from_arrays(
@@ -106,17 +108,19 @@ def _from_steps(observations: Any, given: dict[str, Any]) -> list[Episode]:
     if not rows.keys() - {"actions", "rewards"}:
         return [_episode(nested, rows)]
     _check_lengths(rows | parts, len(next(iter(parts.values()))), "step")
-    pieces = split(
-        [rows | parts],
-        lambda each: any_flag(each, "terminated", "truncated")[:-1] | any_flag(each, "episode_starts")[1:],
-        "The arrays",
-    )
-    return [_episode(nest({key.partition("/")[2]: piece[key] for key in parts}), piece) for piece in pieces]
+    count = len(next(iter(parts.values())))
+    terminated, truncated, first = (rows.get(name, np.zeros(count, bool)) for name in _FLAGS)
+    bounds = np.flatnonzero(np.r_[True, (terminated | truncated)[:-1] | first[1:], True])
+    return [
+        _episode(map_leaves(itemgetter(piece), nested), {name: values[piece] for name, values in rows.items()})
+        for piece in map(slice, bounds[:-1], bounds[1:])
+    ]
 
 
 def _episode(observations: Nested, rows: dict[str, np.ndarray]) -> Episode:
     actions, rewards = rows.get("actions"), rows.get("rewards")
     counted = actions if actions is not None else rewards
     steps = len(counted) if counted is not None else len(next(leaves(observations))[1]) - 1
-    last = {name: np.ravel(rows.get(name, False))[-1:].astype(bool) for name in ("terminated", "truncated")}
-    return Episode(steps, observations, actions, flat_rewards(rewards), ending_of(last))
+    terminated, truncated = (np.ravel(rows.get(name, False))[-1:].any() for name in _FLAGS[:2])
+    ending: Ending = "terminated" if terminated else "truncated" if truncated else "unknown"
+    return Episode(steps, observations, actions, flat_rewards(rewards), ending)

@@ -1,7 +1,7 @@
 """Reading HDF5 files that strangers wrote: nothing outside the file is opened, and sizes are checked first."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -9,7 +9,7 @@ from typing import TypeAlias
 import h5py
 import numpy as np
 
-from gailkit.envs.nested import leaves
+from gailkit.demos.pointers import refuse_pointer
 from gailkit.errors import GailkitError, MissingDemos
 
 MOST_BYTES = 16 * 2**30
@@ -33,6 +33,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         raise GailkitError(f"{path} is not a file. Name a demonstration file (.h5).")
     try:
         if not h5py.is_hdf5(path):
+            refuse_pointer(path)
             raise GailkitError(f"{path} is not an HDF5 file. Convert it with `gailkit import-demos`.")
         with h5py.File(path, "r") as file:
             yield file
@@ -58,16 +59,6 @@ def member(group: h5py.Group, name: str, where: str) -> h5py.Group | h5py.Datase
 
 def find_arrays(group: h5py.Group, name: str, where: str) -> "Stored | None":
     """The numeric dataset of that name, or a group of them as nested dicts. `where` names it in messages."""
-    return _walk(group, name, where, checked_dataset)
-
-
-def find_datasets(group: h5py.Group, name: str, where: str) -> dict[str, h5py.Dataset]:
-    """The datasets of any type at or under that name, by the rest of their path: "" for the dataset itself."""
-    found = _walk(group, name, where, _local_dataset)
-    return {} if found is None else {"/".join(path): dataset for path, dataset in leaves(found)}
-
-
-def _walk(group: h5py.Group, name: str, where: str, check: Callable[[object, str], h5py.Dataset]) -> "Stored | None":
     visited = 0
 
     def visit(node: h5py.Group | h5py.Dataset | None, place: str, depth: int) -> Stored:
@@ -78,14 +69,14 @@ def _walk(group: h5py.Group, name: str, where: str, check: Callable[[object, str
                 f"{where} is past the limit of {MOST_DEPTH} levels and {MOST_MEMBERS:,} members. Store fewer arrays."
             )
         if not isinstance(node, h5py.Group):
-            return check(node, place)
+            return _checked_dataset(node, place)
         return {key: visit(member(node, key, f"{place}/{key}"), f"{place}/{key}", depth + 1) for key in node}
 
     top = member(group, name, where)
     return None if top is None else visit(top, where, 0)
 
 
-def _local_dataset(node: object, where: str) -> h5py.Dataset:
+def local_dataset(node: object, where: str) -> h5py.Dataset:
     if not isinstance(node, h5py.Dataset) or node.shape is None:
         raise GailkitError(f"{where} is not an array. Store one row per step.")
     if node.is_virtual or node.external:
@@ -93,12 +84,12 @@ def _local_dataset(node: object, where: str) -> h5py.Dataset:
     return node
 
 
-def checked_dataset(node: object, where: str, ragged: bool = False) -> h5py.Dataset:
-    """A dataset with rows of numbers. `ragged` also allows rows of bytes that differ in length."""
-    dataset = _local_dataset(node, where)
+def _checked_dataset(node: object, where: str) -> h5py.Dataset:
+    """A dataset with rows of numbers."""
+    dataset = local_dataset(node, where)
     if not dataset.shape:
         raise GailkitError(f"{where} is not an array. Store one row per step.")
-    if dataset.dtype.kind not in "biuf" and not (ragged and h5py.check_vlen_dtype(dataset.dtype) == np.uint8):
+    if dataset.dtype.kind not in "biuf":
         raise GailkitError(f"{where} holds values of type {dataset.dtype}. Store plain numbers.")
     return dataset
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tokenize
 import zipfile
 import zlib
 from collections import Counter
@@ -11,11 +12,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gailkit.demos import store
+from gailkit.demos import hdf5, layout, store
 from gailkit.demos.episode import Demos, Ending, Episode
 from gailkit.demos.formats import FORMATS
 from gailkit.demos.formats.detection import detect
-from gailkit.demos.formats.job import Job
+from gailkit.demos.formats.episodes.assembly import find_episodes
+from gailkit.demos.formats.job import CHOICES, Job, listed
+from gailkit.demos.formats.named import top_names
+from gailkit.demos.formats.names import is_bookkeeping, role_named
+from gailkit.demos.formats.roles import unclear_actions
 from gailkit.demos.validation import Validator
 from gailkit.envs.source import EnvLike, EnvSource, StoredEnv, time_limit
 from gailkit.envs.wrappers import WrapperLike
@@ -24,7 +29,7 @@ from gailkit.marks import DEMOS
 from gailkit.ownership import OutputFile
 from gailkit.version import __version__
 
-_FLAG_OF_OPTION = {"obs_keys": "--obs-keys", "columns": "--column", "actions_file": "--actions", "mask": "--mask"}
+_FLAG_OF_OPTION = {"actions_file": "--actions", "mask": "--mask", "decimal": "--decimal"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,9 @@ def import_demos(
     columns: Mapping[str, Sequence[str]] | None = None,
     actions: str | os.PathLike[str] | None = None,
     mask: str | None = None,
+    split: str | None = None,
+    axes: str | None = None,
+    decimal: str | None = None,
     force: bool = False,
 ) -> Imported:
     """Convert `source` to a demonstration file, an episode at a time. The arguments are those of `import-demos`."""
@@ -62,8 +70,13 @@ def import_demos(
         raise GailkitError(f"{'--env-kwargs' if env_kwargs else '--wrapper'} needs --env. Pass both, or neither.")
     if max_episode_steps is not None and max_episode_steps < 1:
         raise GailkitError(f"--max-episode-steps is {max_episode_steps}. Give at least 1.")
-    named = {role: _as_list(keys) for role, keys in (columns or {}).items()}
-    job = Job(Path(source), _as_list(obs_keys), named, Path(actions) if actions else None, mask, max_episode_steps)
+    for option, answer in (("split", split), ("axes", axes), ("decimal", decimal)):
+        if answer not in (None, *CHOICES[option]):
+            raise GailkitError(f"--{option} is '{answer}'. Choose from: {' | '.join(CHOICES[option])}.")
+    named = {role_named(role): _as_list(keys) for role, keys in (columns or {}).items()}
+    named |= {"observations": _as_list(obs_keys)} if obs_keys else {}
+    actions_file = Path(actions) if actions else None
+    job = Job(Path(source), named, actions_file, mask, max_episode_steps, split, axes, decimal, max_episode_steps)
     stream = EpisodeStream(job, format, None if env is None else EnvSource.from_user(env, env_kwargs, wrappers))
     totals = []
     with store.replacing(output) as writer:
@@ -108,7 +121,7 @@ class EpisodeStream:
         job = self.job
         named = self._describe(self.env) if self.env else None
         with _reading(job.path):
-            episodes = FORMATS[self.format].read(job)
+            episodes = self._read()
             first = next(episodes, None)
             if first is None:
                 raise GailkitError(f"{job.path} holds no episodes. Check that it is the right file.")
@@ -121,6 +134,14 @@ class EpisodeStream:
                 self.lengths.append(episode.steps)
                 self.endings.append(episode.ending)
                 yield episode
+
+    def _read(self) -> Iterator[Episode]:
+        job = self.job
+        if self.format == "gailkit" and not (job.columns or job.split):
+            yield from _read_native(job)
+            return
+        for recording in FORMATS[self.format].read(job):
+            yield from find_episodes(job, recording)
 
     def second_thoughts(self) -> range:
         """The episodes whose ending is unknown after all. One length throughout is the mark of another time limit."""
@@ -181,6 +202,21 @@ class EpisodeStream:
         return "unknown"
 
 
+def _read_native(job: Job) -> Iterator[Episode]:
+    with hdf5.open_hdf5(job.path) as file:
+        job.header, job.states_endings = layout.read_header(file, job.path), True
+        names = layout.episode_names(file, job.path)
+        members = {key for name in names for key in hdf5.member(file, name, f"{job.path}: {name}") or ()}
+        members -= {layout.MASKS}
+        if "actions" not in members and (
+            spare := [key for key in members - {*layout.FIELDS} if not is_bookkeeping(key)]
+        ):
+            raise unclear_actions(job.path, sorted(spare))
+        if others := sorted({*file} - {*names} | members - {*layout.FIELDS}):
+            job.note(f"Left out, as no part of gailkit's format: {listed(others)}. --column can give one a role.")
+    yield from (episode for _, episode in store.stream_episodes(job.path))
+
+
 def _as_list(keys: Sequence[str]) -> list[str]:
     return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else list(keys)
 
@@ -194,9 +230,15 @@ def _choose_format(job: Job, name: str | None) -> str:
     for path in filter(None, (job.path, job.actions_file)):
         if not (path.is_file() or path.is_dir()):
             raise GailkitError(f"{path} does not exist, or is no file or folder. Check the path.")
-    name = (name or _detected(job.path)).lower()
-    if name not in FORMATS:
+    if name is None:
+        name = _detected(job.path)
+    elif (name := name.lower()) not in FORMATS:
         raise GailkitError(f"Unknown format '{name}'. {suggest(name, FORMATS)}")
+    elif (signs := FORMATS[name].signs) and job.path.is_file():
+        with _reading(job.path):
+            held = top_names(job.path)
+        if all(sign.isdisjoint(held) for sign in signs):
+            raise GailkitError(f"{job.path} has no '{min(signs[0])}'; it holds {listed(held)}. Check --format.")
     for option, flag in _FLAG_OF_OPTION.items():
         if getattr(job, option) and option not in FORMATS[name].options:
             raise GailkitError(f"{flag} does not apply to {job.path}, whose format is {name}. Leave it out.")
@@ -219,6 +261,9 @@ def _reading(path: Path) -> Iterator[None]:
         AttributeError,
         RuntimeError,
         SyntaxError,
+        tokenize.TokenError,
+        OverflowError,
+        ZeroDivisionError,
         zipfile.BadZipFile,
         zlib.error,
     ) as error:

@@ -24,8 +24,8 @@ FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = DEMOS_ATTRIBUTE
 _EPISODE_NAME = re.compile(r"episode_[0-9]{1,18}")
 _FLAGS: dict[str, Ending] = {"terminations": "terminated", "truncations": "truncated"}
-_FIELDS = ("observations", "actions", "rewards", *_FLAGS)
-_MASKS = "action_masks"
+FIELDS = ("observations", "actions", "rewards", *_FLAGS)
+MASKS = "action_masks"
 # A compressed dataset carries an index of about 2 kB, which smaller arrays do not earn back.
 _COMPRESS_FROM_BYTES = 3000
 
@@ -71,7 +71,7 @@ def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
     if episode.success is not None:
         group.attrs["success"] = bool(episode.success)
     arrays = {"/".join(path): values for path, values in leaves(episode.observations, ("observations",))}
-    for name, values in (("actions", episode.actions), ("rewards", episode.rewards), (_MASKS, episode.action_masks)):
+    for name, values in (("actions", episode.actions), ("rewards", episode.rewards), (MASKS, episode.action_masks)):
         if values is not None:
             arrays[name] = values
     if episode.ending != "unknown":
@@ -179,12 +179,12 @@ def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
         group = hdf5.member(file, name, where)
         if not isinstance(group, h5py.Group):
             raise GailkitError(f"{where} is not a group. Store observations and actions inside a group of that name.")
-        found = {field: hdf5.find_arrays(group, field, f"{where}/{field}") for field in _FIELDS}
+        found = {field: hdf5.find_arrays(group, field, f"{where}/{field}") for field in FIELDS}
         stored = {field: arrays for field, arrays in found.items() if arrays is not None}
         # A file may use this name for something of its own, and must still open.
         with suppress(GailkitError):
-            if isinstance(masks := hdf5.find_arrays(group, _MASKS, where), h5py.Dataset):
-                stored[_MASKS] = masks
+            if isinstance(masks := hdf5.find_arrays(group, MASKS, where), h5py.Dataset):
+                stored[MASKS] = masks
         declared += hdf5.declared_bytes(stored)
         hdf5.check_size(declared, path)
         yield where, _read_episode(group, stored, where)
@@ -220,7 +220,7 @@ def _read_episode(group: h5py.Group, stored: dict[str, hdf5.Stored], where: str)
         if isinstance(dataset, dict):
             raise GailkitError(f"{where}/{field} is a group. Store one array, with a row per step.")
         columns[field] = hdf5.read_array(dataset)
-    masks = columns.pop(_MASKS, None)
+    masks = columns.pop(MASKS, None)
     steps = _count_steps(group, observations, columns, where)
     rewards = columns.get("rewards")
     return Episode(

@@ -1,26 +1,25 @@
-"""Formats that pyarrow reads: imitation's Arrow folders and LeRobot's Parquet files."""
+"""Arrow and Parquet tables as named arrays, and the formats that are little more than that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gailkit.demos.episode import Episode
-from gailkit.demos.formats.job import Job, listed, natural_order
-from gailkit.demos.formats.json_files import json_object, read_json_object
-from gailkit.demos.formats.rows import Rows, as_flags, ending_of, split, to_episode
+from gailkit.demos.formats.arrays import Array, Arrays, Spool, encoded_frames
+from gailkit.demos.formats.episodes.assembly import recording_of
+from gailkit.demos.formats.episodes.recording import Recording
+from gailkit.demos.formats.files import source_files
+from gailkit.demos.formats.job import Job
+from gailkit.demos.formats.json_files import read_json_object
+from gailkit.demos.formats.names import role_of
+from gailkit.demos.pointers import refuse_pointer
 from gailkit.errors import GailkitError, missing_extra
 
-_LEROBOT_STATES = "observation.state", "observation.environment_state"
-_LEROBOT_COLUMNS = {
-    "episode_index": "episode",
-    "frame_index": "frame",
-    "action": "actions",
-    "next.reward": "rewards",
-    "next.done": "terminated",
-    "next.truncated": "truncated",
-}
+_BATCH_ROWS = 4096
+_WIDEST_COPIED = 1024
+"""Wider columns, such as images, stay in their files until an episode needs them."""
 
 
 def _pyarrow() -> Any:
@@ -32,101 +31,136 @@ def _pyarrow() -> Any:
     return pyarrow
 
 
-def _to_array(column: Any, where: str) -> np.ndarray:
-    """Nested lists of numbers -> one array, without a Python object for each number."""
-    pyarrow, shape = _pyarrow(), [len(column)]
-    while True:
-        column = getattr(column, "storage", column)
-        if column.null_count:
-            raise GailkitError(f"{where} has missing values. Fill them in, or remove their episodes.")
-        if not isinstance(column, pyarrow.ListArray | pyarrow.LargeListArray | pyarrow.FixedSizeListArray):
-            break
-        if len(widths := np.unique(column.value_lengths().to_numpy())) > 1:
-            raise GailkitError(f"{where} has rows of {widths[0]} and of {widths[-1]} values. Keep one shape.")
-        shape.append(int(widths.max(initial=0)))
-        column = column.flatten()
-    values = column.to_numpy(zero_copy_only=False)
-    if values.dtype.kind not in "biuf":
-        raise GailkitError(f"{where} holds values of type {column.type}. Only plain numbers are read.")
-    return values.reshape(shape)
-
-
-def _batches(path: Path, read: Any) -> Iterator[Any]:
+def batches(path: Path, columns: list[str] | None = None) -> Iterator[Any]:
+    """Of a Parquet file, an Arrow file or an Arrow stream."""
+    pyarrow = _pyarrow()
     try:
+        refuse_pointer(path)
         with path.open("rb") as file:
-            for batch in read(file):
+            start = file.peek(6)
+            if start.startswith(b"PAR1"):
+                found = pyarrow.parquet.ParquetFile(file).iter_batches(_BATCH_ROWS, columns=columns)
+            elif start.startswith(b"ARROW1"):
+                reader = pyarrow.ipc.open_file(file)
+                found = map(reader.get_batch, range(reader.num_record_batches))
+            else:
+                found = pyarrow.ipc.open_stream(file)
+            for batch in found:
                 batch.validate(full=True)
-                yield batch
-    except (_pyarrow().ArrowException, OSError) as error:
+                yield from [batch] if batch.num_rows else []
+    except (pyarrow.ArrowException, OSError) as error:
         raise GailkitError(f"{path} is missing, damaged or cut short ({error}). Copy it again.") from error
 
 
-def _check_columns(batch: Any, needed: list[str], path: Path) -> None:
-    if missing := [name for name in needed if name not in batch.schema.names]:
-        raise GailkitError(
-            f"{path} has no column '{missing[0]}'; it holds {listed(batch.schema.names)}. Check --format."
-        )
+def _is_list(column: Any) -> bool:
+    return hasattr(column, "value_lengths")
 
 
-def read_imitation_arrow(job: Job) -> Iterator[Episode]:
+def _arrays(name: str, column: Any, where: object) -> Arrays:
+    """A column of nested lists is one array, and a struct has one for each member."""
+    types, shape, place = _pyarrow().types, [len(column)], f"{where}: {name}"
+    while not (column := getattr(column, "storage", column)).null_count and _is_list(column):
+        if len(widths := np.unique(column.value_lengths().to_numpy())) > 1:
+            problem = f"{place} has rows of {widths[0]} and of {widths[-1]} values. Keep one shape."
+            return {name: Array.unreadable(place, problem, shape[0])}
+        shape.append(int(widths.max(initial=0)))
+        column = column.flatten()
+    if column.null_count:
+        return {name: Array.unreadable(place, f"{place} has missing values. Fill them in, or remove them.", shape[0])}
+    if types.is_struct(column.type) and len(shape) == 1:
+        members = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+        if "bytes" in members:  # This is how Hugging Face stores an image.
+            return _arrays(name, members["bytes"], where)
+        return {key: each for part in members for key, each in _arrays(f"{name}/{part}", members[part], where).items()}
+    if (types.is_binary(column.type) or types.is_large_binary(column.type)) and len(shape) == 1:
+        return {name: encoded_frames(place, shape[0], lambda start, stop: column[start:stop].to_pylist())}
+    return {name: Array.of(place, column.to_numpy(zero_copy_only=False).reshape(shape))}
+
+
+def _batch_arrays(batch: Any, where: object) -> Arrays:
+    return {key: each for name in batch.schema.names for key, each in _arrays(name, batch[name], where).items()}
+
+
+def read_whole(paths: Sequence[Path], where: object, columns: list[str] | None = None) -> Arrays:
+    found = [batch for path in paths for batch in batches(path, columns)]
+    if not found:
+        raise GailkitError(f"{where} holds no rows. Copy it again.")
+    return _batch_arrays(_pyarrow().Table.from_batches(found).combine_chunks().to_batches()[0], where)
+
+
+def read_joined(paths: Sequence[Path], where: object) -> Arrays:
+    """The rows of all the files, one after another, without holding them in memory."""
+    spools: dict[str, Spool] = {}
+    labels: dict[str, list[np.ndarray]] = {}
+    first: Arrays = {}
+    ends = [0]
+    for path in paths:
+        ends.append(ends[-1])
+        for batch in batches(path):
+            arrays = _batch_arrays(batch, path)
+            first = first or arrays
+            ends[-1] += batch.num_rows
+            for name, like in first.items():
+                array = arrays.get(name, Array.unreadable(name, f"{path} has no column '{name}'. Copy it again."))
+                if array.problem and not like.problem:
+                    first[name] = array
+                elif like.is_numeric and like.width <= _WIDEST_COPIED and not like.is_compressed:
+                    spools.setdefault(name, Spool(f"{where}: {name}")).add(array.rows())
+                elif not like.problem and role_of(name) in ("episode", "env"):
+                    labels.setdefault(name, []).append(array.rows())
+    joined = {name: spool.finish() for name, spool in spools.items()}
+    joined |= {name: Array.of(f"{where}: {name}", np.concatenate(parts)) for name, parts in labels.items()}
+    return {
+        name: like if like.problem else joined[name] if name in joined else _left_in_files(name, like, paths, ends)
+        for name, like in first.items()
+    }
+
+
+def _left_in_files(name: str, like: Array, paths: Sequence[Path], ends: list[int]) -> Array:
+    @lru_cache(maxsize=1)
+    def of_file(index: int) -> Array:
+        return read_whole([paths[index]], paths[index], [name.partition("/")[0]])[name]
+
+    def read(start: int, stop: int) -> np.ndarray:
+        files = [index for index in range(len(paths)) if max(start, ends[index]) < min(stop, ends[index + 1])]
+        return np.concatenate([of_file(each).rows(max(0, start - ends[each]), stop - ends[each]) for each in files])
+
+    return Array(like.where, (ends[-1], *like.shape[1:]), like.dtype, read, ahead=False)
+
+
+def read_parquet(job: Job) -> Iterator[Recording]:
+    """Tables with a row for each step, or for each episode."""
+    files = source_files(job)
+    first = next(batches(files[0]), None)
+    names = [] if first is None else first.schema.names
+    stepwise = [first[name] for name in names if role_of(name) in ("actions", "rewards", "done", "terminated")]  # type: ignore[index]
+    if any(_is_list(each) and len(each.value_lengths().unique()) > 1 for each in stepwise):
+        yield from _row_episodes(job, files)
+    elif any(role_of(name) == "episode" for name in names):
+        is_numbered = len(files) == 1 or all(_first_ids(path) != _first_ids(files[0]) for path in files[1:2])
+        for paths in [files] if is_numbered else [[path] for path in files]:
+            yield recording_of(job, read_joined(paths, job.path), job.path)
+    else:
+        yield from (recording_of(job, read_joined([path], path), path, alone=len(files) == 1) for path in files)
+
+
+def _first_ids(path: Path) -> list[Any]:
+    """Where two files begin with the same episode, each numbers its own."""
+    batch = next(batches(path))
+    return [batch[name][0].as_py() for name in batch.schema.names if role_of(name) in ("episode", "step")]
+
+
+def _row_episodes(job: Job, paths: list[Path]) -> Iterator[Recording]:
+    rows = ((path, batch.slice(row, 1)) for path in paths for batch in batches(path) for row in range(batch.num_rows))
+    for index, (path, row) in enumerate(rows):
+        where, arrays = f"{path}: episode {index}", Arrays()
+        for name in row.schema.names:
+            arrays |= _arrays(name, row[name].flatten() if _is_list(row[name]) else row[name], where)
+        yield recording_of(job, arrays, where, declared=True)
+
+
+def read_imitation_arrow(job: Job) -> Iterator[Recording]:
     """A row for each episode. `infos` holds jsonpickle text, and is never decoded."""
-    folder, count = job.path if job.path.is_dir() else job.path.parent, 0
-    for shard in read_json_object(folder / "state.json").get("_data_files", []):
-        path = folder / Path(shard["filename"]).name
-        for batch in _batches(path, _pyarrow().ipc.open_stream):
-            _check_columns(batch, ["obs", "acts", "terminal"], path)
-            columns = {"obs": "observations", "acts": "actions", "rews": "rewards"}
-            for row in range(batch.num_rows):
-                rows = {
-                    role: _to_array(batch[name].slice(row, 1), f"{path}: episode {count}/{name}")[0]
-                    for name, role in columns.items()
-                    if name in batch.schema.names
-                }
-                count += 1
-                yield to_episode(rows, "terminated" if batch["terminal"][row].as_py() else "unknown")
-
-
-def read_lerobot(job: Job) -> Iterator[Episode]:
-    """Version 2 has a file for each episode and version 3 packs them. Grouping rows by episode serves both."""
-    info = read_json_object(job.path / "meta" / "info.json")
-    features = json_object(info.get("features"), f"{job.path}: meta/info.json's features")
-    observed = {name: str(each.get("dtype")) for name, each in features.items() if name.startswith("observation.")}
-    numeric = [name for name, dtype in observed.items() if dtype not in ("video", "image", "string")]
-    if len(numeric) < len(observed):
-        job.note(f"Cameras are left out: {listed(name for name in observed if name not in numeric)}.")
-    keys = job.choose_keys(numeric, [name for name in _LEROBOT_STATES if name in numeric] or numeric)
-    seen, steps = set(), 0
-    for rows in split(_lerobot_rows(job, keys), lambda rows: np.diff(rows["episode"]) != 0, job.path):
-        where = f"{job.path}: episode {rows['episode'][0]}"
-        rows = {name: values[np.argsort(rows["frame"], kind="stable")] for name, values in rows.items()}
-        if rows["episode"][0] in seen:
-            raise GailkitError(f"{where} is spread between other episodes. Sort the rows by episode_index.")
-        if (gaps := np.flatnonzero(np.diff(rows["frame"]) != 1)).size:
-            raise GailkitError(
-                f"{where} lacks or repeats a frame after frame {rows['frame'][gaps[0]]}. Mend or remove it."
-            )
-        seen.add(rows["episode"][0])
-        steps += len(rows["frame"])
-        observations = job.combine({key: rows[key] for key in keys}, where)
-        ending = "truncated" if rows.get("truncated", [False])[-1] else ending_of(rows)
-        yield Episode(len(rows["frame"]), observations, rows.get("actions"), rows.get("rewards"), ending)
-    job.check_total("episodes", info.get("total_episodes"), len(seen))
-    job.check_total("frames", info.get("total_frames"), steps)
-
-
-def _lerobot_rows(job: Job, keys: list[str]) -> Iterator[Rows]:
-    roles = _LEROBOT_COLUMNS | {key: key for key in keys}
-
-    def read(file: Any) -> Any:
-        parquet = _pyarrow().parquet.ParquetFile(file)
-        return parquet.iter_batches(8192, columns=[name for name in roles if name in parquet.schema_arrow.names])
-
-    for path in sorted(job.path.glob("data/**/*.parquet"), key=natural_order):
-        for batch in _batches(path, read):
-            _check_columns(batch, ["episode_index", "frame_index", *keys], path)
-            rows = {roles[name]: _to_array(batch[name], f"{path}: {name}") for name in batch.schema.names}
-            for role in rows.keys() & {"episode", "frame", "rewards"}:
-                rows[role] = rows[role].reshape(batch.num_rows)
-            for role in rows.keys() & {"terminated", "truncated"}:
-                rows[role] = as_flags(rows[role], f"{path}: {role}")
-            yield rows
+    folder = job.path if job.path.is_dir() else job.path.parent
+    shards = read_json_object(folder / "state.json").get("_data_files", [])
+    return _row_episodes(job, [folder / Path(shard["filename"]).name for shard in shards])

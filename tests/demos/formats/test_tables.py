@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gailkit
-from gailkit.demos.formats.tables import fields
+from gailkit.demos.formats.tables import reading
 from gailkit.demos.formats.tables.cells import numbers
 
 CLEAN = """episode,step,obs_0,obs_1,action,reward,terminated,truncated
@@ -94,7 +94,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", AS_SAVED)
 @pytest.mark.parametrize("block_cells", [1, 1000])
 def test_a_table_as_people_save_it_reads_like_the_clean_one(read, monkeypatch, form, block_cells):
-    monkeypatch.setattr(fields, "_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(reading, "_BLOCK_CELLS", block_cells)
     assert read(AS_SAVED[form]) == EXPECTED
 
 
@@ -111,7 +111,7 @@ def test_a_folder_holds_a_file_for_each_episode_in_numeric_order(read):
 @pytest.mark.parametrize("block_cells", [1, 6, 1000])
 @pytest.mark.parametrize("name", ["", "expert_observations.csv"])
 def test_separate_files_are_paired_and_may_hold_the_final_observation(read, monkeypatch, name, block_cells):
-    monkeypatch.setattr(fields, "_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(reading, "_BLOCK_CELLS", block_cells)
     files = {"expert_observations.csv": "1.5 2\n3 4\n5 6\n", "expert_actions.csv": "1\n0\n"}
     assert read(files, name) == [([[1.5, 2], [3, 4], [5, 6]], [1, 0], None, "unknown")]
 

@@ -16,15 +16,6 @@ from tests.demos.formats import writers
 from tests.demos.formats.writers import FLAT, LAST, TIMEOUT, h5, npz
 
 
-@pytest.fixture
-def imported(tmp_path):
-    def run(source, **options):
-        notes = gailkit.import_demos(source, tmp_path / "out.h5", force=True, **options).notes
-        return gailkit.load_demos(tmp_path / "out.h5"), " ".join(notes)
-
-    return run
-
-
 def shape_of(demos):
     return [(episode.steps, episode.ending) for episode in demos.episodes]
 
@@ -173,5 +164,36 @@ def test_a_wrong_flag_is_explained(tmp_path, imported, options, message):
 
 
 def test_a_file_is_never_imported_onto_itself(tmp_path):
-    with pytest.raises(gailkit.GailkitError, match="would be lost"):
+    with pytest.raises(gailkit.GailkitError, match="would destroy"):
         gailkit.import_demos(writers.d4rl(tmp_path / "a"), tmp_path / "a", force=True)
+
+
+def test_d3rlpy_flags_that_are_equal_do_not_tell_a_termination(tmp_path, imported):
+    source = h5(tmp_path / "a", FLAT | {"terminals": LAST, "episode_terminals": LAST})
+    assert shape_of(imported(source)[0]) == [(3, "unknown"), (7, "unknown"), (5, "unknown")]
+    assert shape_of(imported(source, max_episode_steps=7)[0])[:2] == [(3, "terminated"), (7, "truncated")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.demo", b"\x1b\x08\x01\x12\x04walk", "a Unity ML-Agents recording"),
+        *(
+            (name, b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer")
+            for name in ("a.h5", "a.csv", "a.npy")
+        ),
+        ("a.csv.gz", b"\x1f\x8b\x08\x00", "Unpack it first"),
+        ("a.tfrecord-00000-of-00001", b"\x10\x00\x00\x00", "a TFRecord file"),
+        ("a.npz", b"<!DOCTYPE html>", "a web page"),
+        ("a.json", b'{"type": "SampleBatch", "obs": "BCJNGGhA", "actions": [1]}', "compressed pickles"),
+        ("a.json", b'{"obs": [1], "action": 0}\n{"obs": [2], "act', "not valid JSON at line 2"),
+        ("a.json", b'{"obs": [1], "action": 0}\n{"obs": [2, 3], "action": 1}', r"\[2, 3\] at line 2"),
+        ("a.json", b'{"obs": [1], "action": 0}\n{"obs": null, "action": 1}', "line 2 has an empty"),
+    ],
+)
+@pytest.mark.parametrize("in_folder", [False, True])
+def test_what_is_not_read_is_named_for_what_it_is(tmp_path, imported, name, content, message, in_folder):
+    (folder := tmp_path / "source").mkdir()
+    (folder / name).write_bytes(content)
+    with pytest.raises(gailkit.GailkitError, match=message):
+        imported(folder if in_folder else folder / name)

@@ -150,6 +150,40 @@ def lerobot_3(path):
     return lerobot(path, packed=True)
 
 
+def arrays(path):
+    return npz(
+        path, {"state": FLAT["observations"], "action": FLAT["actions"], "reward": FLAT["rewards"], "done": LAST}
+    )
+
+
+def npy(path):
+    path.mkdir()
+    for name, values in (FLAT | {"episode_lengths": np.array(LENGTHS)}).items():
+        np.save(path / f"{name}.npy", values)
+    return path
+
+
+def zarr_store(path):
+    import zarr
+
+    root = zarr.open_group(path, mode="w", zarr_format=2)
+    for name, values in FLAT.items():
+        root.create_array(f"data/{name}", data=values)
+    root.create_array("meta/episode_ends", data=np.cumsum(LENGTHS))
+    return path
+
+
+def parquet(path):
+    pq.write_table(pa.table({name: values.tolist() for name, values in (FLAT | {"done": LAST}).items()}), path)
+    return path
+
+
+def json_lines(path):
+    columns = {name: values.tolist() for name, values in (FLAT | {"done": LAST}).items()}
+    path.write_text("\n".join(json.dumps({name: each[row] for name, each in columns.items()}) for row in range(15)))
+    return path
+
+
 def csv(path):
     rows = np.column_stack([*FLAT.values(), LAST])
     np.savetxt(path, rows, delimiter=",", header="obs_0,obs_1,obs_2,action_0,action_1,reward,done")

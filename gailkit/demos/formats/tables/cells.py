@@ -1,11 +1,14 @@
 """From the text of a cell to numbers: decimal commas, words for flags, and vectors printed by NumPy or Python."""
 
+import itertools
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+
+from gailkit.errors import GailkitError
 
 _WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "ja"], 1.0),
@@ -14,6 +17,8 @@ _WORDS = {
 }
 _COMMA_DECIMAL = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d+)?")
 _POINT_DECIMAL = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_WHOLE_NUMBERS = re.compile(r"-?(0|[1-9]\d*)(, ?-?(0|[1-9]\d{0,3}))+")
+_SPREADSHEET_ERROR = re.compile(r"#([A-Z][A-Z/0_]+[!?]?|#+)")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*(?P<fraction>(?!\1)[.,]\d+)?")
 # What printing adds around the numbers: reset()'s info dict, keyword arguments, and the names of types.
 _DECORATION = re.compile(
@@ -28,10 +33,36 @@ def cleaned(cell: str) -> str:
     return cell.strip().removeprefix("'")
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """ "." or ",", or None where every mark in the sample could also group thousands, as in 1,234."""
+def read_commas(columns: Sequence[Sequence[str]], separator: str, given: str | None) -> tuple[str, set[int]]:
+    """The decimal mark of a sample, and the columns in which a comma instead divides two values, as in "2,1"."""
+    columns = [[cell for cell in map(cleaned, column) if not is_gap(cell)] for column in columns]
+    with_commas = {index: column for index, column in enumerate(columns) if any(map(_COMMA_DECIMAL.fullmatch, column))}
+    pairs = {index for index, column in with_commas.items() if all(map(_WHOLE_NUMBERS.fullmatch, column))}
+    pairs -= {index for index in pairs if all(map(_GROUPED.fullmatch, columns[index]))}
+    if given:
+        return (",", set()) if given == "comma" else (".", pairs)
+    cells = [cell for row in itertools.zip_longest(*columns, fillvalue="") for cell in row]
+    if pairs and pairs == with_commas.keys():  # Nothing in those columns shows a decimal comma.
+        has_points = any(re.search(r"\d\.|\.\d|\d,-\d", cell) for cell in cells)
+        if has_points == (separator == ","):
+            return (".", pairs) if has_points else (",", set())
+        example = next(cell for cell in columns[min(pairs)] if _COMMA_DECIMAL.fullmatch(cell))
+        raise GailkitError(
+            f"nothing shows whether {example} is one number or two. Pass --decimal comma if it is one, and "
+            "--decimal point if it is two."
+        )
+    if (mark := _decimal_mark(cells)) is None:
+        raise GailkitError(
+            "it has numbers such as 1,234, and nothing shows whether the comma is a decimal one. "
+            "Pass --decimal comma if it is, and --decimal point if it groups thousands."
+        )
+    return mark, set()
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
+    """None where every mark in the sample could also group thousands, as in 1,234."""
     has_comma = False
-    for cell in map(cleaned, cells):
+    for cell in cells:
         grouped = _GROUPED.fullmatch(cell)
         if grouped and grouped["fraction"]:
             return grouped["fraction"][0]
@@ -78,6 +109,12 @@ def is_numeric(cell: str) -> bool:
         except ValueError:
             continue
     return bool(re.fullmatch(r"\s*(.*\[.*\.\.\..*|\([\d.,]+\)\s*)", cell, re.DOTALL))
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell is empty, or says in some way that its value is missing."""
+    cell = cleaned(cell)
+    return math.isnan(_WORDS.get(cell.lower(), 0)) or cell.lower() == "nan" or bool(_SPREADSHEET_ERROR.fullmatch(cell))
 
 
 class CellError(Exception):

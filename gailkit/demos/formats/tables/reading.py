@@ -1,110 +1,117 @@
-"""From a table's rows to episodes."""
+"""From tables to recordings: a table of all fields, or one for each field."""
 
-import itertools
-from collections.abc import Iterator
-from pathlib import Path
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from gailkit.demos.episode import Episode
+from gailkit.demos.formats.arrays import Array, Arrays, Spool
+from gailkit.demos.formats.episodes.recording import Recording
+from gailkit.demos.formats.files import families
 from gailkit.demos.formats.job import Job
-from gailkit.demos.formats.rows import Rows, any_flag, jumps, split, to_episode
-from gailkit.demos.formats.tables.fields import read_fields
-from gailkit.demos.formats.tables.files import recordings
+from gailkit.demos.formats.names import FLAGS, LABELS, ROLES, role_of
+from gailkit.demos.formats.roles import assign
+from gailkit.demos.formats.tables.cells import CellError, cleaned, column_values
+from gailkit.demos.formats.tables.text import Table
 from gailkit.errors import GailkitError
 
-_ENDS = "terminated", "truncated", "done"
+_BLOCK_CELLS = 200_000
 
 
-def read_tables(job: Job) -> Iterator[Episode]:
-    found = recordings(job)
-    for files in found:
-        path = files.get("observations") or files[""]
-        blocks = read_fields(job, files)
-        first = next(blocks)
-        if first.get("next_observations", first["observations"]).shape != first["observations"].shape:
-            raise GailkitError(f"{path}: next observations and observations differ in width. Name them with --column.")
-        is_marked = first.keys() & {"episode", "step", "first", "next_observations", *_ENDS}
-        limit = None if is_marked or len(found) > 1 else job.limit
-        if not is_marked and len(found) == 1:
-            job.note(
-                f"Nothing marks where episodes end, so one is taken to end after every {limit:,} steps."
-                if limit
-                else "Nothing marks where episodes end, so it is taken as one. --max-episode-steps N cuts it every N."
-            )
-        job.states_endings = "truncated" in first
-        seen: set[str] = set()
-        for rows in split(itertools.chain([first], blocks), _boundaries, path, limit):
-            _check_order(rows, seen, path)
-            yield _episode(job, rows, path)
+def read_tables(job: Job) -> Iterator[Recording]:
+    found = families(job)
+    for family in found:
+        fields: dict[str, Arrays] = {}
+        # The observations come last, so that theirs are the line numbers.
+        for field, path in sorted(family.items(), key=lambda pair: pair[0] == "observations"):
+            if field in ("", *ROLES):
+                fields |= _read(job, Table(path, job.decimal), field)
+            else:
+                job.note(f"{path.name} is left out, because its name gives it no role. --actions can name it.")
+        where = str(family.get("observations") or family[""])
+        if "" not in family and "actions" not in fields and "actions" not in job.columns:
+            raise GailkitError(f"{where}: no file holds actions. Pass --actions FILE, or --column actions= for none.")
+        yield Recording(where, fields, alone=len(found) == 1)
 
 
-def _lacks_action(rows: Rows) -> np.ndarray:
-    """[N] a row with no action holds an episode's final observation."""
-    return np.asarray(np.isnan(rows["actions"]).all(axis=1)) if "actions" in rows else any_flag(rows)
+def _read(job: Job, table: Table, field: str) -> dict[str, Arrays]:
+    names = _unique(table.names or [str(index) for index in range(table.width)])
+    columns = {name: Array.of(name, [0, 0]) for name in names}
+    found = assign(job, columns, str(table.path), style=table.style, field=field)
+    indices = {role: [names.index(name) for name in parts.values()] for role, parts in found.items()}
+    readers = {role: _Reader(table, role, each) for role, each in indices.items()}
+    numbers = Spool(str(table.path))
+    size = max(1, _BLOCK_CELLS // table.width)
+    for lines, cells in table.blocks(size, [index for role in LABELS for index in indices.get(role, ())]):
+        numbers.add(lines)
+        for reader in readers.values():
+            reader.add(lines, cells)
+    for reason, count in table.skipped.items():
+        job.tally(f"Lines left out as {reason}: {{}}.", count)
+    return {role: {"": reader.finish()} for role, reader in readers.items()} | {"line": {"": numbers.finish()}}
 
 
-def _boundaries(rows: Rows) -> np.ndarray:
-    if "episode" in rows:
-        return rows["episode"][1:] != rows["episode"][:-1]
-    final = _lacks_action(rows)
-    cuts = any_flag(rows, *_ENDS)[:-1] | any_flag(rows, "first")[1:]
-    if "step" in rows:
-        cuts |= np.diff(rows["step"], axis=0).reshape(len(cuts), -1)[:, 0] < 0 if len(cuts) else False
-    if "next_observations" in rows:
-        cuts |= jumps(rows)
-    return (cuts & ~final[1:]) | (final[:-1] & rows.keys().isdisjoint({"step", "first"}))
+def _unique(names: list[str]) -> list[str]:
+    """Columns without a name, or with that of an earlier one, are told apart by their position."""
+    if len(set(names)) == len(names) and all(names):
+        return names
+    return [
+        name if name and name not in names[:index] else f"{name} ({index})" if role_of(name) else f"Unnamed: {index}"
+        for index, name in enumerate(names)
+    ]
 
 
-def _check_order(rows: Rows, seen: set[str], path: Path) -> None:
-    lines, cure = rows["line"], "Sort the rows by episode and step"
-    if "episode" in rows:
-        if (label := str(rows["episode"][0])) in seen:
-            raise GailkitError(f"{path}: episode {label} begins again on line {lines[0]}. {cure}, or number it anew.")
-        seen.add(label)
-    if "step" in rows and rows["step"].ndim == 1 and len(lines) > 2:
-        strides = np.diff(rows["step"])
-        is_count = np.median(strides) == 1
-        if (wrong := np.flatnonzero((strides < 0) | (is_count & (strides != 1) & ~np.isnan(strides)))).size:
-            before, after = rows["step"][wrong[0] : wrong[0] + 2]
+class _Reader:
+    """The columns of one role, side by side. An empty cell is NaN."""
+
+    def __init__(self, table: Table, role: str, indices: list[int]) -> None:
+        self.table, self.role, self.indices = table, role, indices
+        self.spool, self.widths = Spool(str(table.path)), dict[int, int]()
+        self.labels: list[str] = []
+
+    def add(self, lines: np.ndarray, cells: Sequence[Any]) -> None:
+        if self.role in LABELS:
+            for row in zip(*(cells[index] for index in self.indices), strict=True):
+                # Spreadsheets often give an episode's name on its first row only.
+                label, before = " ".join(map(_label, row)).strip(), self.labels[-1] if self.labels else ""
+                self.labels.append(before if label in ("", before) else label)
+            return
+        self.spool.add(np.hstack([self._values(index, cells[index], lines) for index in self.indices]))
+
+    def _values(self, index: int, cells: Any, lines: np.ndarray) -> np.ndarray:
+        try:
+            if isinstance(cells, np.ndarray) and self.widths.get(index, 1) == 1:
+                values = cells[:, None]
+            else:
+                texts = [f"[{cell}]" for cell in cells] if index in self.table.lists else list(map(str, cells))
+                values = column_values(texts, self.table.decimal, self.widths.get(index))
+            wrong = ~np.isin(values, (0, 1)) & ~np.isnan(values) | (values.shape[1] > 1) if self.role in FLAGS else None
+            if wrong is not None and wrong.any():
+                raise CellError(wrong.any(axis=1).argmax(), "that is not true or false")
+        except CellError as error:
+            name, cell = self.table.names[index] if self.table.names else index, cells[error.row]
             raise GailkitError(
-                f"{path}: step {after:g} follows step {before:g} on line {lines[wrong[0] + 1]}, so a row is missing, "
-                f"repeated or out of order. {cure}, or ignore the column with --column step=."
-            )
+                f"{self.table.path}: line {lines[error.row]}, column '{name}' holds "
+                f"{cell if isinstance(cell, str) else f'{cell:g}'!r:.60}: {error.reason}. "
+                "Mend that cell, or remove its episode."
+            ) from None
+        self.widths[index] = values.shape[1]
+        return values
+
+    def finish(self) -> Array:
+        if self.role in LABELS:
+            return Array.of(str(self.table.path), np.array(self.labels, object))
+        array = self.spool.finish()
+        is_scalar = array.width == 1 and "observations" not in self.role
+        return array.view(array.shape[:1], np.ravel) if is_scalar else array
 
 
-def _episode(job: Job, rows: Rows, path: Path) -> Episode:
-    lines = rows["line"]
-    # Where only flags end episodes, a gap among the actions with no flag before it is a mistake, and not an end.
-    flags_only = rows.keys() & set(_ENDS) and rows.keys().isdisjoint({"episode", "step", "first"})
-    has_final_row = len(lines) > 1 and _lacks_action(rows)[-1] and (not flags_only or any_flag(rows, *_ENDS)[-2:].any())
-    steps = len(lines) - bool(has_final_row)
-    fields = {
-        role: values[:steps] for role, values in rows.items() if role in ("actions", "rewards", "next_observations")
-    }
-    fields["observations"] = rows["observations"]
-    if steps < len(lines):
-        fields.pop("next_observations", None)
-    elif "next_observations" in fields and np.isnan(fields["next_observations"][-1]).all():
-        del fields["next_observations"]
-    if "rewards" in fields and np.isnan(fields["rewards"]).all():
-        del fields["rewards"]
-    for role, values in fields.items():
-        if (wrong := np.argwhere(~np.isfinite(values))).size:
-            raise GailkitError(
-                f"{path}: line {lines[wrong[0, 0]]} has an empty, NaN or infinite value among its {role}. "
-                "Fill it in, or remove its episode."
-            )
-    ended = any_flag(rows, *_ENDS)[:steps]
-    if (dropped := np.flatnonzero(ended[:-1] & ~ended[1:])).size:
-        raise GailkitError(
-            f"{path}: line {lines[dropped[0]]} marks an episode's end, yet that episode goes on. "
-            "Mend the flag, or give the rows after it another episode number."
-        )
-    terminated, truncated, done = (any_flag(rows, role)[steps - 1 :].any() for role in _ENDS)
-    if "actions" in fields and fields["actions"].shape[1] == 1:
-        fields["actions"] = fields["actions"][:, 0]
-    # Logs often put `done` under the name `terminated`. Where both flags are set, the time limit explains both.
-    if truncated or (done and not terminated and "terminated" in rows):
-        return to_episode(fields, "truncated")
-    return to_episode(fields, "terminated" if terminated or done else "unknown")
+def _label(cell: Any) -> str:
+    """3, 3.0 and 3e0 name the same episode."""
+    text = cleaned(cell) if isinstance(cell, str) else cell
+    try:
+        number = float(text.replace(",", ".") if isinstance(text, str) else text)
+    except ValueError:
+        return str(text)
+    return str(int(number)) if math.isfinite(number) and number.is_integer() and abs(number) < 2**53 else str(text)

@@ -1,0 +1,90 @@
+"""Which files make up a source: one, one for each episode, or one for each field."""
+
+import re
+from pathlib import Path
+from typing import TypeAlias
+
+from gailkit.demos.formats.job import Job, listed, natural_order
+from gailkit.demos.formats.names import role_in_file_name
+from gailkit.demos.pointers import refuse_pointer
+
+KINDS = {
+    "csv": (".csv", ".tsv"),
+    "arrays": (".npz", ".h5", ".hdf5", ".hdf"),
+    "npy": (".npy",),
+    "parquet": (".parquet", ".arrow", ".feather"),
+    "json": (".json", ".jsonl", ".ndjson"),
+    "text": (".txt", ".dat"),
+}
+"""Where a folder has as many files of two kinds, the earlier kind is its data. Text files are often notes."""
+_DESCRIPTION = re.compile(r"(.*[_.-])?(readme|license|meta(data)?|config|params|info|stats|summary|manifest)", re.I)
+
+Family: TypeAlias = dict[str, Path]
+"""The files of one recording, by the field that each holds. "" is a file of all fields."""
+
+
+def _visible(folder: Path, pattern: str) -> list[Path]:
+    files = (each for each in folder.glob(pattern) if each.is_file())
+    shown = (each for each in files if not any(part.startswith((".", "__")) for part in each.relative_to(folder).parts))
+    return sorted(shown, key=natural_order)
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files of the commonest kind in order: those in the folder itself, or else those in the folders under it."""
+    for pattern in ("*", "**/*"):
+        files = [each for each in _visible(folder, pattern) if not _DESCRIPTION.fullmatch(each.stem)]
+        kinds = [[each for each in files if each.suffix.lower() in suffixes] for suffixes in KINDS.values()]
+        if found := max(kinds[:-2], key=len) or (
+            max(kinds[-2:], key=len) if len(kinds[-2]) != 1 else kinds[-1] or kinds[-2]
+        ):
+            return found
+    return []
+
+
+def source_files(job: Job) -> list[Path]:
+    """For formats in which every file holds all fields."""
+    return _checked(job, data_files(job.path) if job.path.is_dir() else [job.path])
+
+
+def families(job: Job) -> list[Family]:
+    """For formats whose files may hold one field each, such as expert_obs.csv and expert_actions.csv."""
+    if job.actions_file:
+        _checked(job, [job.path, job.actions_file])
+        return [{"observations": job.path, "actions": job.actions_file}]
+    is_folder = job.path.is_dir()
+    beside = [] if is_folder else [each for each in _visible(job.path.parent, "*") if each.suffix == job.path.suffix]
+    by_name: dict[tuple[Path, str], Family] = {}
+    for path in data_files(job.path) if is_folder else beside:
+        role, rest = role_in_file_name(path.stem)
+        family = by_name.setdefault((path.parent, rest), {})
+        family[path.stem if role in family else role or ""] = path
+    found: list[Family] = []
+    for family in by_name.values():
+        found += [family] if "observations" in family and len(family) > 1 else [{"": each} for each in family.values()]
+    if not is_folder:
+        found = [family for family in found if job.path in family.values()] or [{"": job.path}]
+    elif paired := [family for family in found if "" not in family]:
+        # A file of another name among paired ones is one more field, which has no role until the user gives it one.
+        for path in [family[""] for family in found if "" in family]:
+            for family in paired:
+                if _number(family["observations"]) == _number(path):
+                    family[re.sub(r"[_-]?[0-9]+", "", path.stem) or path.stem] = path
+        found = paired
+    _checked(job, [path for family in found for path in family.values()])
+    if len(found) == 1 and len(found[0]) > 1:
+        job.note(f"Files that are read together: {listed(path.name for path in found[0].values())}.")
+    return found
+
+
+def _number(path: Path) -> tuple[Path, list[str]]:
+    return path.parent, re.findall(r"[0-9]+", path.stem)
+
+
+def _checked(job: Job, files: list[Path]) -> list[Path]:
+    for path in files:
+        refuse_pointer(path)
+    if job.path.is_dir():
+        used = set(files)
+        if others := [each.relative_to(job.path) for each in _visible(job.path, "**/*") if each not in used]:
+            job.note(f"Files left out, as they are of another kind or in another folder: {listed(others)}.")
+    return files
