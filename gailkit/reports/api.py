@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,13 @@ def report(
     env: EnvLike | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[WrapperLike] = (),
+    single_env: bool | None = None,
     force: bool = False,
 ) -> Path:
     """Write one report on the runs, in the format that `out` ends in, and return its path.
 
     Each run's best policy and its start play the episodes that `evaluate` plays with the same `seed`.
+    `single_env` plays them all in one instance. By default it is as each run was trained.
     """
     path = Path(out)
     suffix = path.suffix.lower()
@@ -47,8 +50,8 @@ def report(
     folders, left_out = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
     output = OutputFile(path, REPORT, force, inputs=[*(folder.path for folder in folders), *map(Path, left_out)])
     output.check()
-    assessor = Assessor(episodes, seed, env, env_kwargs, wrappers)
-    comparison = compare([assessor.assess(folder) for folder in folders], episodes, seed, left_out)
+    with closing(Assessor(episodes, seed, env, env_kwargs, wrappers, single_env)) as assessor:
+        comparison = compare(assessor.assess_all(folders), episodes, seed, left_out)
     if video:
         for group in comparison.groups:
             group.film = film(group.middle_run, seed)

@@ -1,7 +1,7 @@
 """All that a report says of one run."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,29 +110,56 @@ class Assessor:
         env: EnvLike | None,
         env_kwargs: Mapping[str, Any] | None,
         wrappers: Sequence[WrapperLike] = (),
+        single_env: bool | None = None,
     ) -> None:
         self.episodes, self.seed, self.env, self.env_kwargs = episodes, seed, env, env_kwargs
-        self.wrappers = wrappers
+        self.wrappers, self.single_env = wrappers, single_env
+        self.kept: Arena | None = None
+        """One instance, or a vector environment, stays open for the runs that follow in the same environment."""
         choose_wrappers(wrappers, [])
         if env is not None:
             EnvSource.from_user(env)  # A mistyped --env is an error, and not a note on every run.
 
-    def assess(self, folder: RunFolder) -> Assessment:
+    def close(self) -> None:
+        if self.kept is not None:
+            self.kept.close()
+        self.kept = None
+
+    def assess_all(self, folders: list[RunFolder]) -> list[Assessment]:
+        return [self._assess(folder, len(folders) - index) for index, folder in enumerate(folders)]
+
+    def _assess(self, folder: RunFolder, runs_left: int) -> Assessment:
         run = Assessment(folder, folder.read_record(), folder.read_settings(), folder.metrics.read())
         if not run.is_finished:
             run.notes.append(f"Unfinished: it has taken {run.env_steps:,} of {total_steps(run.settings):,} steps.")
         try:
-            self._play(run)
+            self._play(run, runs_left)
         except GailkitError as error:
             run.notes.append(f"Only its log is shown. {error}")
             warn(f"The report shows only the log of {run.name}. {error}")
         return run
 
-    def _play(self, run: Assessment) -> None:
+    @contextmanager
+    def _arena(self, source: EnvSource, record: RunRecord, runs_left: int) -> Iterator[Arena]:
+        is_single = record.single_env if self.single_env is None else self.single_env
+        if self.kept is not None and self.kept.source.stored == source.stored and self.kept.is_single >= is_single:
+            yield self.kept
+            return
+        self.close()
+        arena = Arena(source, self.episodes, self.seed, is_single)
+        if is_single or arena.batch is not None:
+            self.kept = arena
+            arena.announce(policies=2 * runs_left)
+            yield arena
+        else:
+            with closing(arena):
+                yield arena
+
+    def _play(self, run: Assessment, runs_left: int) -> None:
         policy = run.folder.read_policy("best")
         start, demos = _read_start(run)
         run.source = run_environment(run.record, self.env, self.env_kwargs, self.wrappers)
-        with closing(Arena(run.source, self.episodes, self.seed)) as arena:
+        with self._arena(run.source, run.record, runs_left) as arena:
             length = max((metrics.get("check_length", 1) for metrics in run.log), default=1)
             played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))
             returns = read_demo_returns(run.folder, arena)
