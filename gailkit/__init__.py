@@ -25,6 +25,7 @@ _HOMES = {
     "load_reward": "discriminator.frozen",
     "LearnedReward": "discriminator.frozen",
     "report": "reports.api",
+    "watch": "reports.watching",
     "sweep": "sweeps.api",
     "Core": "policies.cores",
     "register_core": "policies.cores",
@@ -56,6 +57,7 @@ __all__ = [
     "save_demos",
     "sweep",
     "train",
+    "watch",
 ]
 
 if TYPE_CHECKING:
@@ -72,6 +74,7 @@ if TYPE_CHECKING:
     from gailkit.optimizers import Optimizer, register_optimizer
     from gailkit.policies.cores import Core, register_core
     from gailkit.reports.api import report
+    from gailkit.reports.watching import watch
     from gailkit.runs.exporting import export_policy
     from gailkit.runs.loading import load_policy
     from gailkit.sweeps.api import sweep

@@ -12,6 +12,7 @@ from pathlib import Path
 
 DEMOS_ATTRIBUTE = "gailkit_format_version"
 MINARI_KEY = "gailkit_export"
+FILM_COMMENT = b"Filmed by gailkit"
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def _is_minari_metadata(path: Path) -> bool:
 
 
 DEMOS = FileKind("a demonstration file", _is_demos)
+FILM = FileKind("a film", containing(rb"(?s)\A(GIF89a|....ftyp)", FILM_COMMENT))
 REPORT = FileKind("a report", _is_report)
 # The entry "gailkit" of the model's metadata, as protobuf encodes it.
 ONNX_POLICY = FileKind("an ONNX policy", containing(rb"\x0a\x07gailkit\x12"))

@@ -11,6 +11,7 @@ from gailkit.cli.inspect_demos import inspect_demos
 from gailkit.cli.report import report_command
 from gailkit.cli.sweep import sweep_command
 from gailkit.cli.train import train_command
+from gailkit.cli.watch import watch_command
 from gailkit.version import __version__
 
 
@@ -27,6 +28,7 @@ main.add_command(export_demos_command)
 main.add_command(inspect_demos)
 main.add_command(train_command)
 main.add_command(evaluate_command)
+main.add_command(watch_command)
 main.add_command(report_command)
 main.add_command(export_command)
 main.add_command(sweep_command)

@@ -27,6 +27,7 @@ _SETTING_OF_FLAG = {
     "device": "run.device",
     "init_from": "run.init_from",
     "state_only": "demos.state_only",
+    "tracker": "run.tracker",
     "tensorboard": "run.tensorboard",
 }
 _COUNT = click.IntRange(min=1)
@@ -81,6 +82,7 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 )
 @click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster; local starts a private one.")
 @click.option("--tensorboard", is_flag=True, default=None, help="Also log for TensorBoard.")
+@click.option("--tracker", type=click.Choice(["wandb", "mlflow"]), help="Also log to Weights & Biases or MLflow.")
 @click.option("--config", metavar="FILE.toml", help="Settings, such as a run's config.toml.")
 @click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any setting; repeatable.")
 @click.option(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -56,6 +57,17 @@ def describe(space: spaces.Space) -> str:
         start = f", start={space.start.tolist()}" if space.start.any() else ""
         return f"MultiDiscrete({space.nvec.tolist()}{start})"
     return f"{type(space).__name__}{space.shape}"
+
+
+def check_spaces_fit(observations: spaces.Space, actions: spaces.Space, env: gym.Env, name: str) -> None:
+    """Refuse an environment whose spaces are not those that a run was trained with."""
+    pairs = {"observations": (observations, env.observation_space), "actions": (actions, env.action_space)}
+    for kind, (trained, given) in pairs.items():
+        if describe(trained) != describe(given):
+            raise GailkitError(
+                f"The run has {kind} {describe(trained)}, and {name} has {describe(given)}. "
+                "Use the environment that it was trained in, with the same wrappers."
+            )
 
 
 def space_to_json(space: spaces.Space) -> str:

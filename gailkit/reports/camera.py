@@ -1,75 +1,146 @@
-"""Rendering one episode to an MP4 file's bytes."""
+"""Drawing a policy's episodes, frame by frame, and filming them."""
 
 import ctypes.util
 import os
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors.episodes import Player
-from gailkit.envs.actions import ActionLayout
-from gailkit.envs.observations import ObservationLayout
-from gailkit.envs.source import EnvSource
-from gailkit.errors import GailkitError, in_brief
+from gailkit.collectors.episodes import Played, Player
+from gailkit.envs.observations import Observations
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvSource, time_limit
+from gailkit.envs.spaces import check_spaces_fit
+from gailkit.errors import GailkitError, in_brief, missing_extra
 from gailkit.policies.actor import Actor
+from gailkit.processes.handles import HandleLost
+from gailkit.processes.local import LocalPool
+from gailkit.reports.encoding import Encoder
 
 RENDERER_ADVICE = (
     "Gymnasium's simple tasks draw with pygame, from gailkit's 'video' extra. MuJoCo needs a display, or the system's "
     "OSMesa library (apt install libosmesa6). An environment of your own needs render_mode='rgb_array'."
 )
-_MOST_SECONDS, _MOST_FPS, _WIDTH = 15, 30, 480
+_MOST_FPS, _PAUSE_SECONDS = 30, 0.5
+
+
+@dataclass(frozen=True)
+class Shoot:
+    """What to play and draw. It holds no torch, so that another process starts quickly."""
+
+    player: Player
+    actor: Actor
+    seeds: list[int]
+    fps: float | None = None
+    """Steps in a second. By default it is the environment's own rate."""
+    most_seconds: float | None = None
+    """Where an episode is cut."""
+
+    def rate(self, env: gym.Env) -> float:
+        return self.fps or env.metadata.get("render_fps") or _MOST_FPS
+
+    def play(self, env: gym.Env, seed: int, draw: Callable[[int], None]) -> Played:
+        """One episode. `draw` gets the number of steps so far, from the first state up to the one before the last."""
+        steps = time_limit(env) or STEPS_WITHOUT_TIME_LIMIT
+        if self.most_seconds is not None:
+            steps = min(steps, int(self.most_seconds * self.rate(env)) + 1)
+        return replace(self.player, max_steps=steps).play(_DrawingActor(self.actor, draw), [env], [seed])[0]
+
+
+class _DrawingActor:
+    def __init__(self, actor: Actor, draw: Callable[[int], None]) -> None:
+        self._actor, self._draw, self._steps, self.state_size = actor, draw, 0, actor.state_size
+
+    def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._draw(self._steps)
+        self._steps += 1
+        return self._actor(observations, state)
+
+
+def frame_of(env: gym.Env) -> np.ndarray:
+    """[H, W, 3] uint8."""
+    try:
+        frame = np.array(env.render())
+        if frame.ndim != 3 or frame.shape[2] not in (3, 4):
+            raise ValueError("render() gave no colour image")
+    except Exception as error:
+        raise GailkitError(f"The environment could not be drawn ({in_brief(error)}). {RENDERER_ADVICE}") from error
+    # Images of floats run from 0 to 1 by custom.
+    return (frame[..., :3] * (255 if frame.dtype.kind == "f" and frame.max() <= 1 else 1)).astype(np.uint8)
+
+
+def check_can_film(purpose: str) -> None:
+    if find_spec("imageio_ffmpeg") is None:
+        raise missing_extra(purpose, "video")
+
+
+def draw_without_display() -> None:
+    """Choose renderers that need no screen. MuJoCo's usual one ends the process where there is none."""
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        found = [name.lower() for name in ("OSMesa", "EGL") if ctypes.util.find_library(name)]
+        if found:
+            os.environ.setdefault("MUJOCO_GL", found[0])
+
+
+def film_in(
+    env: gym.Env, shoot: Shoot, suffix: str, width: int | None = None, on_progress: Callable[[], None] = lambda: None
+) -> tuple[bytes, list[Played]]:
+    """A film's file, and the episodes in it. Each one's final state stays for a moment, to set it off from the next."""
+    every = max(1, round(shoot.rate(env) / _MOST_FPS))
+    fps, played = shoot.rate(env) / every, []
+    with closing(Encoder(fps, width)) as encoder:
+
+        def draw(step: int) -> None:
+            on_progress()
+            if step % every == 0:
+                encoder.add(frame_of(env))
+
+        for seed in shoot.seeds:
+            played.append(shoot.play(env, seed, draw))
+            encoder.add(frame_of(env), repeats=max(1, round(_PAUSE_SECONDS * fps)))
+        return encoder.finish(suffix), played
+
+
+def film_apart(source: EnvSource, shoot: Shoot, suffix: str, width: int | None = None) -> tuple[bytes, list[Played]]:
+    """The same in another process, because a renderer without a display can crash."""
+    try:
+        with closing(LocalPool().open(partial(Camera, source), "The renderer", 300)) as camera:
+            camera.send("film", shoot, suffix, width)
+            return camera.receive()
+    except HandleLost as error:
+        raise GailkitError(f"{error} {RENDERER_ADVICE}") from error
 
 
 class Camera:
     def __init__(self, source: EnvSource, on_progress: Callable[[], None]) -> None:
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        if sys.platform == "linux" and not os.environ.get("DISPLAY") and ctypes.util.find_library("OSMesa"):
-            os.environ.setdefault("MUJOCO_GL", "osmesa")
+        draw_without_display()
         self.source, self.on_progress = source, on_progress
 
-    def film(self, observations: ObservationLayout, actions: ActionLayout, actor: Actor, seed: int) -> bytes:
-        frames: list[np.ndarray] = []
-        try:
-            with self.source.make_drawing() as env:
-                rate = env.metadata.get("render_fps") or _MOST_FPS
-                every, steps = max(1, round(rate / _MOST_FPS)), iter(range(sys.maxsize))
-
-                def on_step() -> None:
-                    self.on_progress()
-                    if next(steps) % every == 0:
-                        frames.append(_frame(env))
-
-                Player(observations, actions, int(_MOST_SECONDS * rate) + 1).play(actor, [env], [seed], on_step)
-        except Exception as error:
-            raise GailkitError(f"The environment could not be drawn ({in_brief(error)}). {RENDERER_ADVICE}") from error
-        return _encode(frames, rate / every)
+    def film(self, shoot: Shoot, suffix: str, width: int | None) -> tuple[bytes, list[Played]]:
+        with open_for_drawing(self.source, shoot) as env:
+            return film_in(env, shoot, suffix, width, self.on_progress)
 
     def close(self) -> None:
         pass
 
 
-def _frame(env: gym.Env) -> np.ndarray:
-    frame = np.array(env.render())
-    if frame.ndim != 3 or frame.shape[2] not in (3, 4):
-        raise ValueError("render() gave no colour image")
-    return frame[..., :3].astype(np.uint8)
-
-
-def _encode(frames: list[np.ndarray], fps: float) -> bytes:
-    import imageio_ffmpeg
-
-    height, width, _ = frames[0].shape
-    scaling = ["-vf", f"scale={_WIDTH}:-2:flags={'neighbor' if width < _WIDTH / 2 else 'bicubic'}"]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "film.mp4")
-        writer = imageio_ffmpeg.write_frames(path, (width, height), fps=fps, macro_block_size=1, output_params=scaling)
-        writer.send(None)
-        for frame in frames:
-            writer.send(frame.tobytes())
-        writer.close()
-        return path.read_bytes()
+def open_for_drawing(source: EnvSource, shoot: Shoot) -> gym.Env:
+    try:
+        env = source.make_drawing()
+    except GailkitError as error:
+        if "render_mode" not in str(error):
+            raise
+        raise GailkitError(f"{source.name} could not be drawn: it takes no render_mode. {RENDERER_ADVICE}") from error
+    try:
+        check_spaces_fit(shoot.player.observations.space, shoot.player.actions.space, env, source.name)
+    except GailkitError:
+        env.close()
+        raise
+    return env

@@ -1,17 +1,18 @@
-"""A video of a policy at work. It is made in another process, because a renderer without a display can crash."""
+"""The video in a report."""
 
 import base64
-from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from importlib.util import find_spec
 
-from gailkit.errors import GailkitError, missing_extra, warn
+import gymnasium as gym
+
+from gailkit.collectors.episodes import Player
+from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT
+from gailkit.errors import GailkitError, warn
 from gailkit.maths.seeds import derived_seed
-from gailkit.processes.handles import HandleLost
-from gailkit.processes.local import LocalPool
+from gailkit.reports import camera
 from gailkit.reports.assessment import Assessment
-from gailkit.reports.camera import RENDERER_ADVICE, Camera
+
+_MOST_SECONDS, _WIDTH = 15, 480
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,23 @@ class Film:
     problem: str | None = None
 
 
-def film(run: Assessment, seed: int) -> Film:
-    """The first of the episodes that the run was scored on. A failure never costs the rest of the report."""
+def film(run: Assessment, seed: int, env: gym.Env | None = None) -> Film:
+    """The first of the episodes that the run was scored on. A failure never costs the rest of the report.
+
+    `env` is an instance that is open already, where there can be no other.
+    """
     try:
         if run.source is None or run.best is None:
             raise GailkitError("No episode could be played.")
-        if find_spec("imageio_ffmpeg") is None:
-            raise missing_extra("--video", "video")
+        camera.check_can_film("--video")
         policy = run.folder.read_policy("best")
-        with closing(LocalPool().open(partial(Camera, run.source), "The renderer", 120)) as camera:
-            camera.send("film", policy.observations, policy.actions, policy.actor(), derived_seed(seed, "evaluation"))
-            return Film(run.name, "data:video/mp4;base64," + base64.b64encode(camera.receive()).decode())
+        player = Player(policy.observations, policy.actions, STEPS_WITHOUT_TIME_LIMIT)
+        shoot = camera.Shoot(player, policy.actor(), [derived_seed(seed, "evaluation")], most_seconds=_MOST_SECONDS)
+        if env is None:
+            content, _ = camera.film_apart(run.source, shoot, ".mp4", _WIDTH)
+        else:
+            content, _ = camera.film_in(env, shoot, ".mp4", _WIDTH)
+        return Film(run.name, "data:video/mp4;base64," + base64.b64encode(content).decode())
     except GailkitError as error:
-        problem = f"{error} {RENDERER_ADVICE}" if isinstance(error, HandleLost) else str(error)
-        warn(f"There is no video of {run.name}. {problem}")
-        return Film(run.name, problem=problem)
+        warn(f"There is no video of {run.name}. {error}")
+        return Film(run.name, problem=str(error))

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import torch
 
-from gailkit.envs.spaces import describe, space_from_json, space_to_json
+from gailkit.envs.spaces import check_spaces_fit, space_from_json, space_to_json
 from gailkit.errors import GailkitError, in_brief, warn
 from gailkit.files import atomic_path
 from gailkit.policies.policy import Policy
@@ -149,13 +149,4 @@ def unpack_policy(checkpoint: Checkpoint) -> Policy:
 
 
 def check_policy_fits(policy: Policy, env: gym.Env, name: str) -> None:
-    pairs = {
-        "observations": (policy.observations.space, env.observation_space),
-        "actions": (policy.actions.space, env.action_space),
-    }
-    for kind, (trained, given) in pairs.items():
-        if describe(trained) != describe(given):
-            raise GailkitError(
-                f"The run has {kind} {describe(trained)}, and {name} has {describe(given)}. "
-                "Use the environment that it was trained in."
-            )
+    check_spaces_fit(policy.observations.space, policy.actions.space, env, name)

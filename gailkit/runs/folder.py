@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gailkit.envs.source import flags_to_repeat
 from gailkit.errors import GailkitError, warn
@@ -47,6 +47,8 @@ class RunRecord(BaseModel):
     """The mean return of the episodes trained on, up to the time limit."""
     expert_success_rate: float | None = None
     expert_termination_rate: float | None = None
+    tracker_id: Annotated[str, Field(pattern=r"^[0-9a-f]+$")] | None = None
+    """What a tracker knows the run by, so that a resumed run goes on in the same place."""
     demos_hash: str | None
     versions: dict[str, str]
 
@@ -115,9 +117,12 @@ class RunFolder:
 
     def start(self, settings: Settings, record: RunRecord) -> None:
         self.clear()
-        write_atomically(self.record_path, record.model_dump_json(indent=2) + "\n")
+        self.write_record(record)
         write_atomically(self.metrics.path, "")
         self.write_settings(settings)
+
+    def write_record(self, record: RunRecord) -> None:
+        write_atomically(self.record_path, record.model_dump_json(indent=2) + "\n")
 
     def write_settings(self, settings: Settings) -> None:
         write_atomically(self.config_path, to_toml(settings))

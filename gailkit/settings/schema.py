@@ -19,6 +19,7 @@ MACHINE_SETTINGS = (
     "run.threads",
     "run.checkpoint_seconds",
     "run.tensorboard",
+    "run.tracker",
     "rollout.workers",
     "rollout.timeout",
 )
@@ -56,6 +57,8 @@ class RunSettings(Section):
     """Seconds between checkpoints, in addition to those at each evaluation. 0 saves every iteration."""
     tensorboard: bool = False
     """Also write the metrics for TensorBoard, under the run's folder."""
+    tracker: Literal["wandb", "mlflow"] | None = None
+    """Also send the settings and metrics to Weights & Biases or MLflow."""
 
 
 class EnvSettings(Section):

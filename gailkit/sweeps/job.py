@@ -55,6 +55,7 @@ class Job:
     def __init__(
         self,
         request: Request,
+        name: str,
         files: dict[str, bytes],
         parts: tuple[type[Core], type[Optimizer]],
         on_progress: Callable[[], None],
@@ -64,7 +65,7 @@ class Job:
         register_core(request.settings.policy.core, parts[0])
         register_optimizer(request.settings.run.optimizer, parts[1])
         self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-", ignore_cleanup_errors=True)
-        self._folder, self._request = RunFolder(self._temporary.name), request
+        self._folder, self._request, self._name = RunFolder(self._temporary.name), request, name
         for name, content in files.items():
             (self._folder.path / name).parent.mkdir(exist_ok=True)
             (self._folder.path / name).write_bytes(content)
@@ -88,7 +89,9 @@ class Job:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GailkitWarning)
             try:
-                build(self._request, self._folder, resumes=self._folder.has_begun).run(self._observe)
+                runner = build(self._request, self._folder, resumes=self._folder.has_begun)
+                runner.name = self._name
+                runner.run(self._observe)
             except BaseException as error:
                 news.error = describe(error).replace(str(self._folder.path), "the run")
         news.warnings = [str(each.message) for each in caught if each.category is GailkitWarning]

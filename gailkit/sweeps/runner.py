@@ -121,7 +121,7 @@ class Runner:
     def _train(self, request: Request, folder: RunFolder) -> News:
         files = read_files(folder, {}) if folder.has_begun else {}
         parts = CORES[request.settings.policy.core], OPTIMIZERS[request.settings.run.optimizer]
-        with closing(self.pool.open(partial(Job, request, files, parts), "Its process", None)) as job:
+        with closing(self.pool.open(partial(Job, request, folder.path.name, files, parts), "Its process", None)) as job:
             self._handles.add(job)
             try:
                 while True:

@@ -4,6 +4,7 @@ saving, and stopping on a signal.
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from uuid import uuid4
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from gailkit.training.pacing import PacedCollector
 from gailkit.training.resuming import read_saved_state
 from gailkit.training.task import Task
 from gailkit.training.torch_state import torch_seeded, torch_threads
+from gailkit.training.trackers import tracking
 
 
 class Runner:
@@ -38,6 +40,9 @@ class Runner:
         self.random_state, self.resumes, self.force = random_state, resumes, force
         self.folder, self.made_folder = folder or RunFolder.claim_new(_folder_name(task)), folder is None
         self.checkpointer, self.interrupts = Checkpointer(self.folder, task, state), Interrupts()
+        self.name = self.folder.path.absolute().name
+        """What a tracker calls the run."""
+        self._track: Callable[[Metrics], None] = lambda metrics: None
         self.has_started = False
         """Whether the folder holds this run, which can then be resumed."""
         collector.while_waiting = self._stoppable
@@ -85,6 +90,7 @@ class Runner:
                 metrics = metrics | state.selection.judge(played, schedule.position)
         metrics = {**schedule.position, "seconds": self.checkpointer.seconds, **metrics, **self.clock.take()}
         self.checkpointer.log(metrics)
+        self._track(metrics)
         state.unlogged = None
         state.health.observe(metrics)
         if schedule.evaluation_is_due or self.checkpointer.save_is_due:
@@ -118,12 +124,18 @@ class Runner:
         stack.enter_context(torch_seeded(derived_seed(task.settings.run.seed, "networks"), task.policy.device))
         torch.set_rng_state(self.random_state)
         stack.enter_context(self.checkpointer)
+        record = folder.read_record() if self.resumes else task.record
+        if task.settings.run.tracker is not None:
+            record = record.model_copy(update={"tracker_id": record.tracker_id or uuid4().hex})
+            self._track = stack.enter_context(tracking(task.settings, str(record.tracker_id), self.name))
         stack.enter_context(self.interrupts)
         if self.resumes:
             self.checkpointer.load(saved)
             folder.write_settings(task.settings)
+            if record != folder.read_record():
+                folder.write_record(record)
         else:
-            folder.start(task.settings, task.record)
+            folder.start(task.settings, record)
         self.has_started = True
         return saved is not None
 

@@ -1,0 +1,136 @@
+"""`--tracker`: a run's settings and metrics, sent to Weights & Biases or MLflow as well as to its folder.
+
+Where they go is for each package's own configuration to say. The usage reports that both send to their makers are
+off, unless the user has switched them on.
+"""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from gailkit.errors import GailkitError, in_brief, missing_extra, warn
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import flattened
+
+_PROJECT = "gailkit"
+
+
+class Tracker(Protocol):
+    """It is made from an id that a resumed run keeps, the run's name, and its settings."""
+
+    def log(self, metrics: Metrics) -> None: ...
+
+    def finish(self, error: BaseException | None) -> None: ...
+
+
+class WeightsAndBiases:
+    def __init__(self, run_id: str, name: str, settings: dict[str, Any]) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        self._is_ours = wandb.run is None  # A caller's own run, as under a sweep agent, is logged to and left open.
+        self._run = wandb.run or wandb.init(
+            project=os.environ.get("WANDB_PROJECT", _PROJECT),
+            name=os.environ.get("WANDB_NAME", name),
+            id=run_id,
+            resume=None if os.environ.get("WANDB_MODE") == "offline" else "allow",
+            settings=wandb.Settings(console="off", quiet=True),
+        )
+        self._run.config.update(settings, allow_val_change=True)
+        # Its own steps must rise, but a resumed run repeats those that came after its checkpoint.
+        self._run.define_metric("*", step_metric="env_steps")
+
+    def log(self, metrics: Metrics) -> None:
+        self._run.log(metrics)
+
+    def finish(self, error: BaseException | None) -> None:
+        if self._is_ours:
+            self._run.finish(exit_code=int(error is not None))
+
+
+class MLflow:
+    def __init__(self, run_id: str, name: str, settings: dict[str, Any]) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        import mlflow
+        from mlflow.entities import Param
+
+        logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+        self._client, active = mlflow.MlflowClient(), mlflow.active_run()
+        self._is_ours = active is None
+        run = active or self._find_or_create(run_id, name)
+        self._id = run.info.run_id
+        # MLflow lets no parameter change, so a resumed run keeps those that it began with.
+        new = [Param(key, str(value)) for key, value in settings.items() if key not in run.data.params]
+        self._client.log_batch(self._id, params=new)
+
+    def _find_or_create(self, run_id: str, name: str) -> Any:
+        client, experiment = self._client, os.environ.get("MLFLOW_EXPERIMENT_ID")
+        if experiment is None:
+            title = os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT)
+            if client.get_experiment_by_name(title) is None:
+                try:
+                    client.create_experiment(title)
+                except Exception:
+                    if client.get_experiment_by_name(title) is None:  # Else another run of a sweep was quicker.
+                        raise
+            experiment = client.get_experiment_by_name(title).experiment_id  # type: ignore[union-attr]
+        for earlier in client.search_runs([experiment], f"tags.gailkit_run = '{run_id}'"):
+            client.update_run(earlier.info.run_id, status="RUNNING")
+            return earlier
+        return client.create_run(experiment, tags={"gailkit_run": run_id}, run_name=name)
+
+    def log(self, metrics: Metrics) -> None:
+        from mlflow.entities import Metric
+
+        now, steps = int(1000 * time.time()), int(metrics["env_steps"])
+        self._client.log_batch(self._id, metrics=[Metric(name, value, now, steps) for name, value in metrics.items()])
+
+    def finish(self, error: BaseException | None) -> None:
+        if self._is_ours:
+            status = "FINISHED" if error is None else "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+            self._client.set_terminated(self._id, status)
+
+
+TRACKERS: dict[str, Callable[[str, str, dict[str, Any]], Tracker]] = {"wandb": WeightsAndBiases, "mlflow": MLflow}
+_CURES = {
+    "wandb": "Run `wandb login`, or set WANDB_MODE=offline.",
+    "mlflow": "Check MLFLOW_TRACKING_URI, or unset it to write mlflow.db in the working folder.",
+}
+
+
+@contextmanager
+def tracking(settings: Settings, run_id: str, name: str) -> Iterator[Callable[[Metrics], None]]:
+    """A function that sends one iteration's metrics. A tracker that fails once it has started never stops the run."""
+    kind = settings.run.tracker
+    assert kind is not None
+    try:
+        tracker = TRACKERS[kind](run_id, name, flattened(settings))
+    except ImportError as error:
+        raise missing_extra(f"--tracker {kind}", kind) from error
+    except Exception as error:
+        raise GailkitError(f"--tracker {kind} could not start ({in_brief(error)}). {_CURES[kind]}") from error
+    has_failed = False
+
+    def attempt(method: Callable[[Any], None], argument: Any) -> None:
+        nonlocal has_failed
+        try:
+            method(argument)
+        except Exception as error:
+            has_failed = True
+            warn(f"{kind} failed ({in_brief(error)}), and gets no more metrics. They are all in metrics.jsonl.")
+
+    def log(metrics: Metrics) -> None:
+        if not has_failed:
+            attempt(tracker.log, {key: float(value) for key, value in metrics.items() if math.isfinite(value)})
+
+    try:
+        yield log
+    except BaseException as error:
+        attempt(tracker.finish, error)
+        raise
+    attempt(tracker.finish, None)
