@@ -201,11 +201,10 @@ class EnvSource:
         return Checked(first if limit is None else gym.wrappers.TimeLimit(first, limit))
 
     def make_drawing(self) -> gym.Env:
-        """One whose `render()` gives frames, if it can be made to."""
-        parameters = inspect.signature(self.recipe).parameters.values() if callable(self.recipe) else None
-        if parameters is None or any(
-            each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters
-        ):
+        """An environment whose `render()` gives frames, if it can be made to."""
+        maker = getattr(self.recipe, "entry_point", self.recipe)
+        parameters = inspect.signature(maker).parameters.values() if callable(maker) else None
+        if parameters is None or any(it.name == "render_mode" or it.kind is it.VAR_KEYWORD for it in parameters):
             return self.make(render_mode="rgb_array")
         env = self.make()
         if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):

@@ -50,11 +50,10 @@ def report(
     folders, left_out = _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
     output = OutputFile(path, REPORT, force, inputs=[*(folder.path for folder in folders), *map(Path, left_out)])
     output.check()
-    with closing(Assessor(episodes, seed, env, env_kwargs, wrappers, single_env)) as assessor:
+    with closing(Assessor(episodes, seed, env, env_kwargs, wrappers, single_env, video)) as assessor:
         comparison = compare(assessor.assess_all(folders), episodes, seed, left_out)
-    if video:
-        for group in comparison.groups:
-            group.film = film(group.middle_run, seed)
+        for group in comparison.groups if video else ():
+            group.film = film(group.middle_run, seed, assessor.instance_for(group.middle_run))
     output.write(_WRITERS[suffix](comparison).encode(errors="backslashreplace"))
     return path
 

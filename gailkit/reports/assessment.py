@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gailkit.algorithms import recipe_of, total_steps
@@ -15,6 +16,7 @@ from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.scores import Arena, Evaluation, read_demo_returns, run_environment, summarize
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
+from gailkit.reports.camera import draw_without_display
 from gailkit.runs.checkpoints import unpack_policy, unpacking
 from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.runs.metrics import Metrics
@@ -111,9 +113,10 @@ class Assessor:
         env_kwargs: Mapping[str, Any] | None,
         wrappers: Sequence[WrapperLike] = (),
         single_env: bool | None = None,
+        films: bool = False,
     ) -> None:
         self.episodes, self.seed, self.env, self.env_kwargs = episodes, seed, env, env_kwargs
-        self.wrappers, self.single_env = wrappers, single_env
+        self.wrappers, self.single_env, self.films = wrappers, single_env, films
         self.kept: Arena | None = None
         """One instance, or a vector environment, stays open for the runs that follow in the same environment."""
         choose_wrappers(wrappers, [])
@@ -124,6 +127,13 @@ class Assessor:
         if self.kept is not None:
             self.kept.close()
         self.kept = None
+
+    def instance_for(self, run: Assessment) -> gym.Env | None:
+        """The one instance, if the run was played in it. Any other is closed, to make room for a film's own."""
+        if self.kept and self.kept.is_single and run.source and self.kept.source.stored == run.source.stored:
+            return self.kept.envs[0]
+        self.close()
+        return None
 
     def assess_all(self, folders: list[RunFolder]) -> list[Assessment]:
         return [self._assess(folder, len(folders) - index) for index, folder in enumerate(folders)]
@@ -146,10 +156,12 @@ class Assessor:
             yield self.kept
             return
         self.close()
-        arena = Arena(source, self.episodes, self.seed, is_single)
+        if is_single and self.films:
+            draw_without_display()
+        arena = Arena(source, self.episodes, self.seed, is_single, self.films)
         if is_single or arena.batch is not None:
             self.kept = arena
-            arena.announce(policies=2 * runs_left)
+            arena.announce(policies=2 * runs_left, more_episodes=runs_left * self.films)
             yield arena
         else:
             with closing(arena):
