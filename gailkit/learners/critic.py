@@ -1,5 +1,7 @@
 """The critic: a value function that turns rewards into advantages."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -77,9 +79,10 @@ class Critic(nn.Module):
         standardized = self.tensor((targets.ravel() - mean) / deviation)
         # Without images the encoder has no weights, so one pass through it serves every epoch.
         fixed = None if self.encoder.images else self._inputs(observations, memory)
-        minibatches = max(1, round(targets.size / self.settings.batch_size))
+        count = math.ceil(self.settings.fraction * targets.size)
+        minibatches = max(1, round(count / self.settings.batch_size))
         for _ in range(self.settings.epochs):
-            for rows in self.tensor(self.generator.permutation(targets.size)).chunk(minibatches):
+            for rows in self.tensor(self.generator.permutation(targets.size)[:count]).chunk(minibatches):
                 inputs = (
                     self._inputs(observations[rows], memory[rows]) if fixed is None else fixed.index_select(0, rows)
                 )

@@ -1,12 +1,11 @@
 """Plain pieces of networks."""
 
-import torch
 from torch import Tensor, nn
 
 
 def tanh(values: Tensor) -> Tensor:
     """2 sigmoid(2x) - 1. On some processors torch's own tanh is several times slower, and outweighs a small layer."""
-    return torch.sigmoid(2 * values).mul(2).sub_(1)
+    return values.mul(2).sigmoid_().mul(2).sub_(1)
 
 
 def scalar_network(input_size: int, width: int) -> nn.Sequential:

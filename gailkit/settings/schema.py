@@ -181,6 +181,9 @@ class CriticSettings(Section):
     cloning, 4 with many demos, else 0; never over a tenth of the run."""
     epochs: Count = 4
     """Passes over a rollout."""
+    fraction: Annotated[Fraction, BY_TASK] = 1.0
+    """The share of the rollout that a pass takes, drawn anew for each. Default: 1, or less for the large rollouts of a
+    vector environment."""
     batch_size: Count = 512
     """Steps in a minibatch."""
 

@@ -21,7 +21,7 @@ from gailkit.training.presets import with_presets
 _SINGLE_STEPS = 50_000
 _EVALUATION_SHARE = 0.1
 _MOST_RANDOM_STEPS = 2000
-_LEAST_ROLLOUT_STEPS, _LEAST_UPDATES, _LEAST_EPISODES = 16, 24, 2
+_LEAST_ROLLOUT_STEPS, _LEAST_UPDATES, _LEAST_EPISODES = 32, 24, 2
 _LONGEST_ASSUMED_EPISODE = 1000
 _USUAL_ROLLOUT = 4096
 
@@ -76,16 +76,15 @@ def _for_a_batch(settings: Settings, horizon: int) -> dict[str, Any]:
     """An evaluation resets the batch, so there is time for whole episodes between two of them.
 
     A rollout far larger than usual gives a better gradient, but the critic and the Fisher matrix need no more of it
-    than usual. With the usual number of passes, they would take most of the time.
+    than usual. With all of it, they would take most of the time.
     """
-    rollout, critic = settings.rollout, settings.critic
-    between = _LEAST_EPISODES * horizon
+    rollout, between = settings.rollout, _LEAST_EPISODES * horizon
     defaults: dict[str, Any] = {
         "selection.checks": max(1, min(settings.selection.checks, settings.run.steps // rollout.envs // between))
     }
     if (scale := rollout.envs * rollout.steps / _USUAL_ROLLOUT) >= 2:
         defaults |= {
-            "critic.epochs": math.ceil(critic.epochs / scale),
+            "critic.fraction": round(1 / scale, 4),
             "trpo.fisher_fraction": round(settings.trpo.fisher_fraction / scale, 4),
             "ppo.batch_size": round(settings.ppo.batch_size * scale),
         }
