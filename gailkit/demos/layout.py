@@ -1,11 +1,12 @@
 """The demonstration file's layout, in both directions. docs/demo-format.md describes it."""
 
 import json
+import math
 import operator
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ FIELDS = ("observations", "actions", "rewards", *_FLAGS)
 MASKS = "action_masks"
 # A compressed dataset carries an index of about 2 kB, which smaller arrays do not earn back.
 _COMPRESS_FROM_BYTES = 3000
+_CHUNK_BYTES = 2**18
 
 
 def write_header(file: h5py.File, demos: Demos) -> None:
@@ -65,7 +67,8 @@ def to_json(mapping: dict[str, Any], name: str) -> str:
 
 def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
     group = file.create_group(f"episode_{index}")
-    group.attrs["id"], group.attrs["total_steps"] = index, episode.steps
+    _write_count(group, "id", index)
+    _write_count(group, "total_steps", episode.steps)
     if episode.seed is not None:
         group.attrs["seed"] = np.uint64(episode.seed) if episode.seed < 2**64 else str(episode.seed)
     if episode.success is not None:
@@ -81,24 +84,31 @@ def write_episode(file: h5py.File, index: int, episode: Episode) -> None:
         _write_array(group, name, values)
 
 
+# With many short episodes, the overhead of h5py's own attrs and create_dataset would be most of an import's time.
+def _write_count(group: h5py.Group, name: str, count: int) -> None:
+    kind, extent, _ = _description(np.dtype(np.int64), ())
+    h5py.h5a.create(group.id, name.encode(), kind, extent).write(np.array(count, np.int64), kind)
+
+
 def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> None:
-    if values.nbytes >= _COMPRESS_FROM_BYTES:
-        group.create_dataset(name, data=values, compression="gzip", compression_opts=1, shuffle=True, fletcher32=True)
-    elif "/" in name:
-        group.create_dataset(name, data=values)
-    else:
-        # With many short episodes, create_dataset's own overhead would be most of an import's time.
-        kind, extent = h5py.h5t.py_create(values.dtype, logical=True), h5py.h5s.create_simple(values.shape)
-        dataset = h5py.h5d.create(group.id, name.encode(), kind, extent, dcpl=_untimed())
-        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
+    if "/" in name:
+        group.require_group(name.rpartition("/")[0])
+    kind, extent, properties = _description(values.dtype, values.shape)
+    dataset = h5py.h5d.create(group.id, name.encode(), kind, extent, dcpl=properties)
+    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
 
 
-@cache
-def _untimed() -> Any:
-    """Without time stamps, the same episodes give the same bytes."""
+@lru_cache(maxsize=1024)
+def _description(dtype: np.dtype, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    """HDF5's type, extent and storage properties for an array. Without time stamps, its bytes are always the same."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_obj_track_times(False)
-    return properties
+    if (size := math.prod(shape) * dtype.itemsize) >= _COMPRESS_FROM_BYTES:
+        properties.set_chunk((math.ceil(shape[0] / math.ceil(size / _CHUNK_BYTES)), *shape[1:]))
+        properties.set_shuffle()
+        properties.set_deflate(1)
+        properties.set_fletcher32()
+    return h5py.h5t.py_create(dtype, logical=True), h5py.h5s.create_simple(shape), properties
 
 
 def forget_ending(file: h5py.File, index: int) -> None:

@@ -58,6 +58,10 @@ def families(job: Job) -> list[Family]:
         role, rest = role_in_file_name(path.stem)
         family = by_name.setdefault((path.parent, rest), {})
         family[path.stem if role in family else role or ""] = path
+    # Names such as robot_obs and joint_actions share nothing, but may be the only ones of their roles.
+    lone = [(role, path) for family in by_name.values() for role, path in family.items() if role]
+    if sorted(role for role, _ in lone) == ["actions", "observations"] and len({path.parent for _, path in lone}) == 1:
+        by_name = {key: family for key, family in by_name.items() if "" in family} | {(job.path, ""): dict(lone)}
     found: list[Family] = []
     for family in by_name.values():
         found += [family] if "observations" in family and len(family) > 1 else [{"": each} for each in family.values()]
@@ -67,7 +71,7 @@ def families(job: Job) -> list[Family]:
         # A file of another name among paired ones is one more field, which has no role until the user gives it one.
         for path in [family[""] for family in found if "" in family]:
             for family in paired:
-                if _number(family["observations"]) == _number(path):
+                if len(paired) == 1 or _number(family["observations"]) == _number(path):
                     family[re.sub(r"[_-]?[0-9]+", "", path.stem) or path.stem] = path
         found = paired
     _checked(job, [path for family in found for path in family.values()])

@@ -59,7 +59,9 @@ def is_episode(value: Any) -> bool:
     # A step's observation may be a matrix too, but then its action or reward is no list of that length.
     members = {role_of(key) for key in value}
     if "actions" in roles:
-        return _depth(roles["observations"]) > 1 and len(roles["observations"]) - len(roles["actions"]) in (0, 1)
+        is_discrete = "actions" in value and "rewards" not in members and set(map(type, roles["observations"])) == {int}
+        has_steps = _depth(roles["observations"]) > 1 or is_discrete
+        return has_steps and len(roles["observations"]) - len(roles["actions"]) in (0, 1)
     return _depth(roles["observations"]) > 1 and members.isdisjoint({"actions", "rewards"})
 
 

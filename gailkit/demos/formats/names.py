@@ -22,7 +22,7 @@ SCALARS = {
     "rewards": r"(step_|expert_)?rewards?|rews?|r",
     "episode": rf"({_EPISODE}|run|game){_ID}|episodes?|ep|trajectory|traj|trial|demo|rollout|run|game",
     "step": rf"(step|t|time_?steps?|frame){_ID}?",
-    "env": rf"env|(env|worker){_ID}|agent_index",
+    "env": rf"(env|worker){_ID}|agent_index",
     "first": r"episode_starts?|is_first|first|new_episode",
     "terminated": r"(is_)?(terminateds?|terminals?|terminations?)",
     "truncated": r"(is_|time_?limit_)?(truncateds?|truncations?|time_?outs?)",
@@ -91,7 +91,7 @@ def is_action_like(name: str) -> bool:
 
 def role_named(text: str) -> str:
     """A role in `--column`, under any of the names that its data goes by."""
-    role, _, part = parse(text)
+    role, _, part = (text, "", "") if text in ROLES else parse(text)
     if role is None or part:
         raise GailkitError(f"--column has no role '{text}'. {suggest(text, ROLES)}")
     return role

@@ -20,7 +20,7 @@ from gailkit.errors import GailkitError
 
 Record = tuple[int, Any]
 """A value, after the number of the line on which it begins."""
-_BLOCK_VALUES = 200_000
+_BLOCK_VALUES = 5000
 _LZ4_IN_BASE64 = "BCJNG"
 
 
@@ -35,7 +35,10 @@ def read_json(job: Job) -> Iterator[Recording]:
             yield from _recordings(job, itertools.chain(head, records), str(path), len(files) == 1)
     if batches:  # RLlib cuts its stream into batches and files wherever they are full.
         steps = (
-            step for path in batches for line, batch in json_values(path) for step in _rllib_steps(line, batch, path)
+            step
+            for path in batches
+            for line, batch in json_values(path)
+            for step in _rllib_steps(job, line, batch, path)
         )
         yield _from_steps(job, steps, str(job.path), alone=True)
 
@@ -90,7 +93,7 @@ def _episode_arrays(episode: dict[Any, Any], where: str) -> Arrays:
     return arrays
 
 
-def _rllib_steps(line: int, batch: dict[str, Any], path: object) -> Iterator[Record]:
+def _rllib_steps(job: Job, line: int, batch: dict[str, Any], path: object) -> Iterator[Record]:
     if len(policies := batch.get("policy_batches", {"": batch})) != 1:
         raise GailkitError(f"{path}: line {line} has batches of the policies {listed(policies)}. Keep only one's.")
     columns = flat_members(next(iter(policies.values())))
@@ -100,7 +103,9 @@ def _rllib_steps(line: int, batch: dict[str, Any], path: object) -> Iterator[Rec
             f"output_compress_columns=[]. {PICKLE_HINT}"
         )
     count = max((len(each) for each in columns.values() if isinstance(each, list)), default=0)
-    columns = {name: each for name, each in columns.items() if isinstance(each, list) and len(each) == count}
+    if others := [name for name, each in columns.items() if not isinstance(each, list) or len(each) != count]:
+        job.note(f"Left out, as they have no entry for each step: {listed(others)}.")
+    columns = {name: each for name, each in columns.items() if name not in others}
     return ((line, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True))
 
 
@@ -108,9 +113,14 @@ def _from_steps(job: Job, steps: Iterable[Record], where: str, alone: bool) -> R
     lines: list[int] = []
 
     def noted() -> Iterator[Record]:
+        has_names = False
         for line, step in steps:
             if not isinstance(step, dict | list):
                 raise GailkitError(f"{where}: line {line} holds {step!r:.40}. Give an object for each step or episode.")
+            if lines and has_names and isinstance(step, dict) and not any(map(role_of, step)):
+                job.tally("Records left out, as none of their keys has a role: {}.", 1)
+                continue
+            has_names = has_names if lines else isinstance(step, dict) and has_data(step) and not job.columns
             lines.append(line)
             yield line, step
 

@@ -95,15 +95,18 @@ def _masked(job: Job, file: h5py.File, names: list[str]) -> tuple[list[str], dic
 
 def read_aloha(job: Job) -> Iterator[Recording]:
     """A file for each episode."""
+
+    def as_given_to_opencv(role: str, array: Array) -> Array:
+        """OpenCV takes the array that it encodes for BGR, so a JPEG reader returns the channels reversed."""
+        if len(array.shape) != 4 or not array.is_compressed:
+            return array
+        job.note("JPEG frames are returned in the channel order that OpenCV was given.")
+        return array.view(array.shape, lambda frames: frames[..., ::-1].copy())
+
     for path in source_files(job):
         with hdf5.open_hdf5(path) as file:
             arrays = group_arrays(file, path, f"{path}: ")
-            for name, array in arrays.items():
-                # OpenCV takes the array that it encodes for BGR, so a JPEG reader returns the channels reversed.
-                if len(array.shape) == 4 and array.is_compressed:
-                    arrays[name] = array.view(array.shape, lambda frames: frames[..., ::-1].copy())
-                    job.note("JPEG frames are returned in the channel order that OpenCV was given.")
             if not file.attrs.get("sim", True):
                 job.note("Actions are kept as recorded. ACT's own loader shifts a real robot's by one step.")
             usual = {"observations": ["observations/qpos"], "actions": ["action", "base_action"]}
-            yield recording_of(job, arrays, path, usual, declared=True)
+            yield recording_of(job, arrays, path, usual, declared=True).changed(as_given_to_opencv)

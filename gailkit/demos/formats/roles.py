@@ -154,14 +154,17 @@ class _Chooser:
             usable = {name: self.arrays[name] for name in found if not self.arrays[name].problem}
             found = [name for name, each in usable.items() if len(each.shape) < 3 or each.shape[2:] == (1,)]
             found = [name for name in found if role in (*table.LABELS, "seed") or usable[name].is_numeric]
-        # A summary for each episode, or a copy in a group such as infos, gives way to the array itself.
-        best = max(((len(self.arrays[name]), -name.count("/")) for name in found), default=None)
-        found = [name for name in found if (len(self.arrays[name]), -name.count("/")) == best]
+        # A summary for each episode, or a namesake such as next_reward, gives way to the array itself.
+        ranks = {name: (len(self.arrays[name]), not re.match("next_|info|expert_", plain(name))) for name in found}
+        found = [name for name in found if ranks[name] == max(ranks.values())]
         return found[:1] if role in _OPTIONAL and role != "env" else found
 
     def _guess_vector(self, role: str) -> list[str]:
         found = [name for name in self._free() if role_of(name) == role and self.arrays[name].shape]
         found = [name for name in found if not table.is_about_a_vector(name)]
+        found = [
+            name for name in found if parse(name)[1] != "agent_pos"
+        ] or found  # It may be only a part of the state.
         stems = sorted(
             {parse(name)[1] for name in found}, key=lambda stem: ("ob" not in stem, "state" not in stem, -len(stem))
         )

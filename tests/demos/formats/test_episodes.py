@@ -138,3 +138,16 @@ def test_dm_env_time_steps_pair_each_observation_with_the_following_action(tmp_p
     (episode,) = imported(npz(tmp_path / "a", arrays | {"discount": np.ones((3, 1))}))[0].episodes
     assert (episode.observations.tolist(), episode.actions.tolist()) == ([[1], [2], [3]], [[7], [8]])
     assert episode.rewards.tolist() == [1, 2]
+
+
+def test_a_return_for_each_episode_does_not_make_the_episodes_steps(tmp_path, imported):
+    log = {name: played(MODES.SAME_STEP)[name][:8].swapaxes(0, 1) for name in ("obs", "action")}
+    source = npz(
+        tmp_path / "a",
+        {"obs": log["obs"].cumsum(axis=1) + np.arange(3)[:, None, None], "action": log["action"], "reward": np.ones(3)},
+    )
+    demos, notes = imported(source)
+    assert (lengths_of(demos), demos.returns, "rewards are left out" in notes) == ([8] * 3, None, True)
+    noise = np.random.default_rng(0).normal(size=log["obs"].shape)
+    with pytest.raises(gailkit.GailkitError, match="--axes"):
+        imported(npz(tmp_path / "a", {"obs": noise, "action": log["action"], "reward": np.ones(3)}))

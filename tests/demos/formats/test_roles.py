@@ -113,3 +113,16 @@ def test_action_masks_are_kept(tmp_path, imported):
     masks = np.array([[1, 0], [1, 1], [0, 1]])
     demos, _ = imported(npz(tmp_path / "a", {"obs": np.eye(3), "action": [0, 1, 1], "action_mask": masks}))
     assert demos.episodes[0].action_masks.tolist() == masks.tolist()
+
+
+def test_the_only_files_of_observations_and_actions_are_a_pair(tmp_path, imported):
+    folder = dialects.npy_files(tmp_path / "a", {"robot_obs": np.eye(3), "joint_actions": [0, 1, 1]})
+    assert imported(folder / "robot_obs.npy")[0].episodes[0].actions.tolist() == [0, 1, 1]
+
+
+def test_json_may_hold_events_between_steps_or_episodes_of_discrete_states(tmp_path, imported):
+    steps = [{"obs": [1.5], "action": 0, "done": True}, {"event": "saved"}] * 2
+    demos, notes = imported(dialects.lines(tmp_path / "a", steps))
+    assert (len(demos.episodes), "none of their keys has a role: 2" in notes) == (2, True)
+    demos, _ = imported(dialects.lines(tmp_path / "a", [{"states": [1, 2, 3], "actions": [0, 1, 1]}] * 2))
+    assert [each.steps for each in demos.episodes] == [3, 3]

@@ -1,3 +1,5 @@
+import csv
+import io
 import re
 
 import numpy as np
@@ -62,6 +64,11 @@ AS_SAVED = {
         HEADER.replace("obs_0,obs_1", "obs_10,obs_2"), lambda r: ",".join([*r[:2], r[3], r[2], *r[4:]])
     ),
     "index and extras": with_rows(f",{HEADER},action_prob,note", lambda row: ",".join(["7", *row, "0.5", "fine"])),
+    "namesakes": with_rows(f"{HEADER},next_reward,agent_pos,success", lambda row: ",".join([*row, "7", "7", "nearly"])),
+    "episodes named like comments": with_rows(HEADER, lambda row: "#" + ",".join(row)),
+    "joined with other columns first": "\n".join(
+        [HEADER, *ROWS[:2], *(",".join(row.split(",")[::-1]) for row in (HEADER, *ROWS[2:]))]
+    ),
     "words": with_rows(HEADER, lambda row: ",".join([*row[:6], *(["FALSE", "True"][int(each)] for each in row[6:])])),
     "typographic minus": CLEAN.replace(",-", ",\N{MINUS SIGN}"),
     "episode names": with_rows(HEADER, lambda row: ",".join([f"try {row[0]}" * (row[1] == "0"), *row[1:]])),
@@ -151,6 +158,25 @@ def test_flags_name_the_columns_that_cannot_be_guessed(read):
     assert read("\n".join(ROWS), obs_keys="2:4", columns=roles) == EXPECTED
 
 
+def test_a_flag_says_what_a_comma_means(read):
+    table = 'obs,action\n1,"2,1"\n2,"0,3"'
+    assert [read(table, decimal=mark)[0][1] for mark in ("point", "comma")] == [[[2, 1], [0, 3]], [2.1, 0.3]]
+
+
+@pytest.mark.parametrize("name", ["mountaincar.csv", "mountaincar-printed-arrays.csv"])
+@pytest.mark.parametrize(("separator", "end"), [(";", "\r\n"), ("\t", "\r"), ("|", "\n")])
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_real_tables_keep_their_totals_however_they_are_saved(read, reference_data, name, separator, end, case):
+    header, *rows = csv.reader((reference_data / "tables" / name).read_text().splitlines(keepends=True))
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=end)
+    writer.writerows([["Recorded in 2024"], [], map(case, header), *rows])
+    assert [(len(actions), sum(rewards)) for _, actions, rewards, _ in read(text.getvalue())] == [
+        (104, -104),
+        (103, -103),
+        (105, -105),
+    ]
+
+
 def test_the_environment_can_vouch_for_the_remaining_columns(read):
     episodes = read(CLEAN.replace("obs_0,obs_1", "position,velocity"), env="MountainCar-v0")
     assert episodes[1][:2] == EXPECTED[1][:2]
@@ -164,6 +190,9 @@ def test_the_environment_can_vouch_for_the_remaining_columns(read):
         (CLEAN[:-10], "line 6 has 5 cells"),
         (CLEAN.replace("0.25", "0,25"), "line 5 has 9 cells"),
         (CLEAN.replace("0.25", "abc"), "line 5, column 'obs_0' holds 'abc'"),
+        (CLEAN.replace("0,0,0.5,-1.25,2", "0,0,a,b,c"), "line 2, column 'obs_0' holds 'a'"),
+        (without(0, 1).replace("0.25", "#DIV/0!"), "line 5, column 'obs_0' holds '#DIV/0!'"),
+        ('obs,action\n1,"2,1"\n2,"0,3"', "whether 2,1 is one number or two"),
         (CLEAN.replace("0.25", ""), "line 5 has an empty, NaN or infinite value among its observations"),
         (CLEAN.replace("3.0,1", "3.0,"), "line 5 has an empty, NaN or infinite value among its actions"),
         (without(0, 1).replace("3.0,1", "3.0,"), "line 5 has an empty, NaN or infinite value among its actions"),

@@ -46,11 +46,7 @@ def _choose_axes(job: Job, recording: Recording) -> str:
         return "episodes,steps"
     if is_scattered and along_first < along_second / 2:
         return "steps,envs"
-    raise GailkitError(
-        f"{observations.where} has the shape {observations.shape}. That could be {first:,} episodes of {second:,} "
-        f"steps (--axes episodes,steps), {first:,} steps in {second:,} environments (--axes steps,envs), or "
-        f"{first:,} steps of one (--axes steps). Pass the flag that is right."
-    )
+    raise _question(observations)
 
 
 def _has_two_axes(job: Job, recording: Recording) -> bool:
@@ -69,10 +65,28 @@ def _has_two_axes(job: Job, recording: Recording) -> bool:
         return observations.width != math.prod(job.env_space.shape) == math.prod(shape[2:])
     if shapes.get("lengths") == shape[:1] and len(shape) > 2:
         return True
-    if len(shapes.get("actions", ())) > 2 and len(shape) > 2 and "rewards" not in shapes and not observations.is_frames:
-        return not any(role in shapes for role in ("first", "step", "ends", "starts")) and not _is_flagged(recording)
-    has_scalars = any(role in shapes for role in ("rewards", "episode", "step", "ends", "starts", *FLAGS))
-    return not has_scalars and (len(shape) == 5 or (len(shape) == 3 and not observations.is_frames))
+    if len(shape) < 3 or (observations.is_frames and len(shape) < 5 and ("actions" not in shapes or shape[1] <= 4)):
+        return False
+    if shapes.keys().isdisjoint({"rewards", "episode", "step", "ends", "starts", *FLAGS}):
+        return "actions" in shapes or len(shape) != 4
+    if "actions" not in shapes:
+        return False
+    # A reward or flag along the first axis may be a step's or a whole episode's.
+    along_first, along_second = _roughness(observations)
+    if along_second < along_first / 2:
+        return True
+    if along_first < along_second / 2 or _is_flagged(recording) or shapes.keys() & {"step", "ends", "starts", "first"}:
+        return False
+    raise _question(observations)
+
+
+def _question(observations: Array) -> GailkitError:
+    first, second = observations.shape[:2]
+    return GailkitError(
+        f"{observations.where} has the shape {observations.shape}. That could be {first:,} episodes of {second:,} "
+        f"steps (--axes episodes,steps), {first:,} steps in {second:,} environments (--axes steps,envs), or "
+        f"{first:,} steps of one (--axes steps). Pass the flag that is right."
+    )
 
 
 def _is_flagged(recording: Recording) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from gailkit.demos.formats.files import families
 from gailkit.demos.formats.job import Job
 from gailkit.demos.formats.names import FLAGS, LABELS, ROLES, role_of
 from gailkit.demos.formats.roles import assign
-from gailkit.demos.formats.tables.cells import CellError, cleaned, column_values
+from gailkit.demos.formats.tables.cells import CellError, cleaned, column_values, numbers
 from gailkit.demos.formats.tables.text import Table
 from gailkit.errors import GailkitError
 
@@ -41,15 +42,15 @@ def _read(job: Job, table: Table, field: str) -> dict[str, Arrays]:
     found = assign(job, columns, str(table.path), style=table.style, field=field)
     indices = {role: [names.index(name) for name in parts.values()] for role, parts in found.items()}
     readers = {role: _Reader(table, role, each) for role, each in indices.items()}
-    numbers = Spool(str(table.path))
+    line_numbers = Spool(str(table.path))
     size = max(1, _BLOCK_CELLS // table.width)
     for lines, cells in table.blocks(size, [index for role in LABELS for index in indices.get(role, ())]):
-        numbers.add(lines)
+        line_numbers.add(lines)
         for reader in readers.values():
             reader.add(lines, cells)
     for reason, count in table.skipped.items():
         job.tally(f"Lines left out as {reason}: {{}}.", count)
-    return {role: {"": reader.finish()} for role, reader in readers.items()} | {"line": {"": numbers.finish()}}
+    return {role: {"": reader.finish()} for role, reader in readers.items()} | {"line": {"": line_numbers.finish()}}
 
 
 def _unique(names: list[str]) -> list[str]:
@@ -76,6 +77,9 @@ class _Reader:
                 # Spreadsheets often give an episode's name on its first row only.
                 label, before = " ".join(map(_label, row)).strip(), self.labels[-1] if self.labels else ""
                 self.labels.append(before if label in ("", before) else label)
+            return
+        if self.role == "success":  # A word such as "almost" is no reason to refuse the table; it reads as no flag.
+            self.spool.add(np.array([_flag_or_other(cell) for cell in cells[self.indices[0]]])[:, None])
             return
         self.spool.add(np.hstack([self._values(index, cells[index], lines) for index in self.indices]))
 
@@ -105,6 +109,15 @@ class _Reader:
         array = self.spool.finish()
         is_scalar = array.width == 1 and "observations" not in self.role
         return array.view(array.shape[:1], np.ravel) if is_scalar else array
+
+
+@lru_cache(maxsize=64)
+def _flag_or_other(cell: Any) -> float:
+    try:
+        (value,) = numbers(str(cell).replace(",", "."), ".")
+    except ValueError:
+        return -1
+    return value
 
 
 def _label(cell: Any) -> str:
