@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # The networks are tiny, and tests run side by side.
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_garbage_collections():
+    """Otherwise every full collection walks through all that torch, ONNX and the rest have imported so far."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -37,6 +37,7 @@ def test_the_learner_ends_its_episodes_when_the_expert_does(tmp_path, optimizer)
 
 
 def test_gail_alone_balances_the_pole(tmp_path):
+    """Any positive reward would teach this. `tests/training/test_spaces.py` has tasks that need the right one."""
     run = learning_run(tmp_path, CARTPOLE_DEMOS, {"selection.checks": 3}, steps=30_000)
     assert gailkit.evaluate(run, episodes=10).return_mean >= 475
 

@@ -19,6 +19,7 @@ def collect(*arguments):
     return CliRunner().invoke(main, ["collect-demos", *arguments])
 
 
+@pytest.mark.slow
 def test_as_typed_it_records_a_perfect_cartpole_expert():
     result = collect()
     assert result.stdout.splitlines() == [
@@ -51,6 +52,7 @@ def test_a_terminal_gets_a_live_bar(monkeypatch):
     assert "\x1b[" not in result.stdout
 
 
+@pytest.mark.slow
 def test_a_gailkit_run_is_an_expert_and_names_its_environment():
     collect("--env", "MountainCar-v0", *MOUNTAIN_CAR, "--episodes", "1", "--out", "first.h5")
     trained = CliRunner().invoke(main, ["train", "--demos", "first.h5", "--algo", "bc", "--out", "run"])

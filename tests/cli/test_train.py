@@ -100,6 +100,7 @@ def test_a_choice_between_files_is_left_to_the_user():
     assert "several files (Pendulum-v1.h5, mine.h5)" in run("train").stderr
 
 
+@pytest.mark.slow
 def test_json_stands_alone_though_the_users_environment_prints():
     Path("mine.py").write_text(
         "import os, gymnasium\n"

@@ -54,6 +54,7 @@ def test_frames_times_colours_are_the_channels(axes, frames, colours):
     torch.testing.assert_close(encoder(stacked.flatten(1)), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_new_run_has_a_cnn_in_training_resuming_predict_and_onnx(tmp_path):
     run = tmp_path / "run"
     tiny_run(run, demos(), env=Flicker, steps=32)
@@ -64,6 +65,7 @@ def test_a_new_run_has_a_cnn_in_training_resuming_predict_and_onnx(tmp_path):
     np.testing.assert_allclose(onnx_actions(run, np.uint8), actions, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_version_1_run_that_flattened_them_acts_exports_and_trains_on_as_before(tmp_path):
     run = shutil.copytree(FLATTENED, tmp_path / "run")
     expected = json.loads(FLATTENED.with_name("run-v1-frames-actions.json").read_text())

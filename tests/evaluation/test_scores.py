@@ -31,6 +31,7 @@ def test_returns_are_those_of_playing_the_loaded_policy_by_hand(run):
     assert result.normalized_score == normalized_score(result.return_mean, result.expert_return, result.random_return)
 
 
+@pytest.mark.slow
 def test_sampling_is_seeded_and_an_episode_does_not_depend_on_how_many_are_played(run):
     two, three = (gailkit.evaluate(run, episodes=count, stochastic=True).returns for count in (2, 3))
     assert two == three[:2] != gailkit.evaluate(run, episodes=2).returns
@@ -52,6 +53,7 @@ def test_another_environment_is_refused_with_both_spaces(run):
         gailkit.evaluate(run, env="CartPole-v1")
 
 
+@pytest.mark.slow
 def test_stable_baselines_evaluates_a_recurrent_policy_as_it_is(tmp_path):
     demos = gailkit.collect_demos(DelayedCue, RememberCue(), episodes=20)
     run = tiny_run(tmp_path, demos, {"cloning.steps": 300, "policy.window": 6}, env=DelayedCue, policy="gru", algo="bc")

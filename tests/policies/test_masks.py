@@ -137,6 +137,7 @@ def test_a_demonstrated_action_that_its_mask_forbids_keeps_the_loss_finite(demos
     assert RunFolder(run).metrics.read()[0]["cloning_loss"] < np.log(6)
 
 
+@pytest.mark.slow
 def test_predict_takes_masks(run):
     policy, only = gailkit.load_policy(run), np.eye(6, dtype=np.int8)
     assert policy.predict(np.arange(6), action_masks=only)[0].tolist() == list(range(6))

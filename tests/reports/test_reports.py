@@ -39,6 +39,7 @@ def written(runs, suffix, **options):
     return gailkit.report(runs, f"report.{suffix}", episodes=3, **options).read_text(encoding="utf-8-sig")
 
 
+@pytest.mark.slow
 def test_runs_are_grouped_by_settings_and_scored_as_evaluate_scores_them(runs):
     report = json.loads(written(runs, "json"))
     assert [(group["group"], len(group["runs"])) for group in report["groups"]] == [("mlp", 2), ("gru", 1)]
@@ -50,11 +51,13 @@ def test_runs_are_grouped_by_settings_and_scored_as_evaluate_scores_them(runs):
     assert (single["score_iqm"], single["score_iqm_low"]) == (scores[2], None)
 
 
+@pytest.mark.slow
 def test_the_start_is_what_cloning_alone_gives(runs):
     cloned = gailkit.evaluate(tiny_run("cloned", algo="bc", seed=1), episodes=3)
     assert json.loads(written(runs / "a", "json"))["runs"][0]["start_return"] == cloned.return_mean
 
 
+@pytest.mark.slow
 def test_every_format_holds_the_same_figures(runs):
     report, page, markdown = json.loads(written(runs, "json")), written(runs, "html"), written(runs, "md")
     rows = list(csv.DictReader(written(runs, "csv").splitlines()))
@@ -69,12 +72,14 @@ def test_every_format_holds_the_same_figures(runs):
         assert title in page
 
 
+@pytest.mark.slow
 def test_the_command_in_a_report_repeats_the_run(runs):
     command = json.loads(written(runs / "c", "json"))["runs"][0]["command"]
     assert CliRunner().invoke(main, [*shlex.split(command)[1:], "--out", "again"]).exit_code == 0
     assert weights("again") == weights(runs / "c")
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_page_in_markdown_and_in_a_spreadsheet(runs):
     shutil.copytree(runs / "a", AWKWARD)
     shutil.copytree(runs / "b", "1-2")
@@ -87,6 +92,7 @@ def test_names_stay_text_in_the_page_in_markdown_and_in_a_spreadsheet(runs):
     assert Path("report.csv").read_bytes().startswith(b"\xef\xbb\xbf")
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_and_one_without_a_checkpoint_are_reported(runs):
     with pytest.raises(Stop):
         tiny_run("stopped", callback=stop_after(1))
@@ -98,6 +104,7 @@ def test_an_unfinished_run_and_one_without_a_checkpoint_are_reported(runs):
     assert "Unfinished: 2 of 2" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reward", [0.0, None])
 def test_without_rewards_the_verdict_is_the_distance(reward):
     def rewardless():
@@ -120,11 +127,13 @@ def test_a_gap_is_the_shift_in_the_demos_deviations():
     assert Entry("x", False, demos + 3, demos).gap == 1.5
 
 
+@pytest.mark.slow
 def test_a_video_is_embedded(runs):
     video = re.search(r'<video .*?base64,(.*?)"', written(runs / "a", "html", video=True))
     assert base64.b64decode(video[1])[4:8] == b"ftyp"
 
 
+@pytest.mark.slow
 def test_without_a_renderer_the_rest_still_appears():
     run = tiny_run("run", gailkit.collect_demos(corridor, walk_right, episodes=2), env=corridor)
     with pytest.warns(gailkit.GailkitWarning, match="There is no video"):

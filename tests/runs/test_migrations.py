@@ -54,6 +54,7 @@ def test_a_migrated_run_can_be_stopped_and_resumed_again(tmp_path, name):
     assert outcome(gailkit.train(DEMOS, resume=twice)) == outcome(gailkit.train(DEMOS, resume=once))
 
 
+@pytest.mark.slow
 def test_a_frozen_reward_gives_the_values_that_it_gave_and_its_run_goes_on_without_the_mask(tmp_path):
     run, step = copy_of("airl", tmp_path), ([0, 0, 0.1, 0], 1, [0, 0.2, 0.1, -0.3])
     rewards = [gailkit.load_reward(run)(*step, terminated) for terminated in (False, True)]

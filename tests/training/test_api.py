@@ -52,6 +52,7 @@ def test_the_optimizer_gets_an_entropy_bonus_that_fades(tmp_path, monkeypatch):
     assert bonuses == pytest.approx([0.9, 0.4, 0])
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_weights_and_the_config_repeats_a_run(tmp_path):
     first = tiny_run(tmp_path / "first", policy="gru")
     torch.manual_seed(1)
@@ -59,9 +60,10 @@ def test_the_seed_decides_the_weights_and_the_config_repeats_a_run(tmp_path):
     assert weights(first) == weights(again) != weights(tiny_run(tmp_path / "other", policy="gru", seed=1))
 
 
+@pytest.mark.slow
 def test_training_leaves_the_callers_torch_as_it_was(tmp_path):
     before = torch.get_rng_state()
-    gailkit.load_policy(tiny_run(tmp_path, settings={"run.threads": 2}))
+    gailkit.load_policy(tiny_run(tmp_path, settings={"run.threads": 2}, steps=32))
     assert torch.equal(before, torch.get_rng_state())
     assert torch.get_num_threads() == 1
 

@@ -138,6 +138,7 @@ def test_cuda_without_a_gpu_is_refused_before_any_work(monkeypatch, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("core", "optimizer", "demos", "route"),
     [
@@ -154,6 +155,7 @@ def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, plac
     assert_usable_on_a_cpu(run)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")  # The pretend GPU does copy.
 @pytest.mark.parametrize("algo", ["airl", "rl"])
 def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, placed, algo):
@@ -163,6 +165,7 @@ def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, plac
     assert_usable_on_a_cpu(gailkit.train(resume=run, steps=32, settings={"run.device": "cpu"}))
 
 
+@pytest.mark.slow
 def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed):
     demos = gailkit.collect_demos(camera, lambda observation: int(observation["mode"]), episodes=2)
     assert_usable_on_a_cpu(pretend_run(tmp_path / "auto", "auto", demos, {"run.threads": 1}, env=camera))

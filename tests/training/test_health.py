@@ -50,6 +50,7 @@ def test_without_cloning_there_is_no_start_to_fall_below():
     assert warnings_of(series("check_distance", [0.2, 0.5, 0.5, 0.5]), has_cloning_start=False) == []
 
 
+@pytest.mark.slow
 def test_a_run_whose_steps_are_all_too_long_says_so(tmp_path):
     reckless = {"trpo.max_kl": 1e12, "trpo.backtracks": 1, "cloning.weight": 1e3, "cloning.steps": 50}
     with pytest.warns(gailkit.GailkitWarning, match="TRPO rejected"):

@@ -103,6 +103,7 @@ def test_state_that_cannot_be_saved_is_refused_before_any_training_and_the_cure_
     assert len(log_without_times(tiny_run(tmp_path / "run", optimizer="selective"))) == 4
 
 
+@pytest.mark.slow
 def test_declared_settings_reach_their_parts_and_last_through_resuming_loading_and_fine_tuning(tmp_path):
     whole = tiny_run(tmp_path / "whole", settings=GIVEN, **OWN)
     config = tomllib.loads((whole / "config.toml").read_text())

@@ -62,6 +62,7 @@ def users_optimizers(monkeypatch):
     monkeypatch.setitem(OPTIMIZERS._parts, "poison", Poison)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -80,6 +81,7 @@ def test_two_updates_a_resume_and_two_more_equal_four(tmp_path, arguments):
     assert outcome(gailkit.train(resume=moved)) == outcome(whole)
 
 
+@pytest.mark.slow
 def test_a_run_with_images_resumes_given_its_factory_and_demos(tmp_path):
     def camera():
         return AnySpaces(CAMERA, spaces.MultiDiscrete([2, 3]))

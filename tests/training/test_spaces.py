@@ -51,6 +51,7 @@ QUIZ = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pair", "policy", "optimizer"), every_pair(PAIRS, POLICIES, OPTIMIZERS), ids=str)
 def test_every_space_works_with_every_policy_and_optimizer(tmp_path, pair, policy, optimizer):
     observations, actions = pair

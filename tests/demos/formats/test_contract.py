@@ -97,6 +97,7 @@ def test_a_mutated_file_imports_to_a_valid_one_or_is_refused(tmp_path, source):
         victim.write_bytes(original)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "episodes", "steps", "mean"),
     [
