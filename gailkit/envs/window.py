@@ -29,6 +29,9 @@ class Window:
             has_screen = False
         if not has_screen:
             raise GailkitError(f"{purpose} needs a screen, and there is none. {advice}")
+        if pygame.display.get_driver() == "x11":
+            # SDL would fill the window through OpenGL, and draw into MuJoCo's context in place of its own.
+            os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         pygame.font.init()
         pygame.display.set_caption(title)
         self._font = pygame.font.Font(None, 24)

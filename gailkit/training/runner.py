@@ -123,11 +123,11 @@ class Runner:
         stack.enter_context(torch_threads(task.settings.run.threads))
         stack.enter_context(torch_seeded(derived_seed(task.settings.run.seed, "networks"), task.policy.device))
         torch.set_rng_state(self.random_state)
-        stack.enter_context(self.checkpointer)
         record = folder.read_record() if self.resumes else task.record
         if task.settings.run.tracker is not None:
             record = record.model_copy(update={"tracker_id": record.tracker_id or uuid4().hex})
             self._track = stack.enter_context(tracking(task.settings, str(record.tracker_id), self.name))
+        stack.enter_context(self.checkpointer)
         stack.enter_context(self.interrupts)
         if self.resumes:
             self.checkpointer.load(saved)
