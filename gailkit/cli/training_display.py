@@ -39,6 +39,8 @@ class TrainingDisplay:
         run, files = settings.run, ", ".join(Path(file).name for file in settings.demos.files)
         if task.demos is not None:
             expert = "" if task.record.expert_return is None else f", mean return {shown(task.record.expert_return)}"
+            if expert and task.time_limit and task.time_limit < task.demos.endings.lengths.max():
+                expert += f" in their first {task.time_limit:,} steps"
             if task.record.expert_success_rate is not None:
                 expert = f", success {task.record.expert_success_rate:.0%}{expert}"
             steps = f"{len(task.demos.transitions):,} transitions from {len(task.demos.returns)} episodes"

@@ -13,6 +13,7 @@ from gailkit.collectors.episodes import kept_steps
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError, warn
+from gailkit.evaluation.horizons import return_after
 from gailkit.evaluation.scores import Arena, Evaluation, read_demo_returns, run_environment, summarize
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
@@ -41,6 +42,10 @@ class Assessment:
     """The result of the policy before any environment step."""
     demo_returns: list[float | None] = field(default_factory=list)
     demo_lengths: list[int] = field(default_factory=list)
+    check_horizon: int | None = None
+    """Where the evaluations during training cut an episode."""
+    check_random_return: float | None = None
+    """What random actions earn in that many steps."""
     entries: list[Entry] = field(default_factory=list)
 
     @property
@@ -176,6 +181,7 @@ class Assessor:
             played = arena.play(policy, keep_every=min(_SPARSEST, max(1, int(self.episodes * length) // _KEPT_STEPS)))
             returns = read_demo_returns(run.folder, arena)
             run.best = summarize(played, run.record, arena, returns)
+            run.check_random_return = return_after(arena.random_curve, run.check_horizon or arena.max_steps)
             if start is not None:
                 run.start = summarize(arena.play(start), run.record, arena, returns)
         if demos is not None:
@@ -192,5 +198,6 @@ def _read_start(run: Assessment) -> tuple[Policy | None, tuple[np.ndarray, np.nd
         if (demos := checkpoint.content["demos"]) is None:
             return unpack_policy(checkpoint), None
         run.demo_returns, run.demo_lengths = demos["returns"], demos["lengths"]
+        run.check_horizon = demos.get("check_horizon")
         actions = None if demos["actions"] is None else demos["actions"].numpy()
         return unpack_policy(checkpoint), (demos["observations"].numpy(), actions)

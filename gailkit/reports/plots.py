@@ -66,7 +66,7 @@ def learning_plots(groups: Colored) -> Iterator[Plot]:
         yield Plot("Success against steps", _CHECKS + " Dashed: the expert." * (expert_rate is not None), image)
 
     def earned(run: Assessment, value: float) -> float | None:
-        return normalized_score(value, run.record.expert_return, run.figures["random_return"]) if has_scores else value
+        return normalized_score(value, run.record.expert_return, run.check_random_return) if has_scores else value
 
     what = "Score" if has_scores else "Return"
     caption = _CHECKS + " Dashed: the expert." * has_scores

@@ -83,6 +83,7 @@ class Task:
             "lengths": demos.endings.lengths.tolist(),
             "terminated": demos.endings.terminated.tolist(),
             "return_curve": demos.return_curve,
+            "check_horizon": evaluation_horizon(self.settings, demos, self.time_limit),
         }
 
 

@@ -1,4 +1,6 @@
 import json
+import shutil
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -7,9 +9,15 @@ import torch
 from gymnasium import spaces
 
 import gailkit
-from gailkit.envs.success import recorded_success_rate, success_in, success_rate
+from gailkit.collectors.episodes import Played
+from gailkit.demos.filtering import Wanted, filtered
+from gailkit.envs.success import MarkSuccess, recorded_success_rate, success_in, success_rate
+from gailkit.evaluation.selectors import SELECTORS
 from gailkit.maths.seeds import derived_seed
-from tests.toy_envs import log_without_times, tiny_run
+from gailkit.runs.folder import RunFolder
+from tests.toy_envs import log_without_times, tiny_run, weights
+
+pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 
 
 class Lottery(gym.Env):
@@ -76,3 +84,96 @@ def test_success_is_recorded_logged_and_evaluated(demos, tmp_path):
         result.expert_success_rate == np.mean(wins) == json.loads((run / "run.json").read_text())["expert_success_rate"]
     )
     assert gailkit.evaluate(run, env=lambda: Lottery("won"), episodes=2).success_rate is None
+
+
+def test_the_report_leads_with_success_and_goes_on_past_a_damaged_run(demos, tmp_path):
+    run = tiny_run(tmp_path / "runs" / "whole", demos, env=Lottery)
+    (shutil.copytree(run, run.with_name("damaged")) / "run.json").write_text("{")
+    result = gailkit.evaluate(run, env=Lottery)
+    with pytest.warns(gailkit.GailkitWarning, match="leaves out .*damaged"):
+        paths = [gailkit.report(run.parent, tmp_path / name, env=Lottery) for name in ("r.json", "r.html")]
+    document = json.loads(paths[0].read_text())
+    for row in (*document["groups"], *document["runs"]):
+        assert (row["success_rate"], row["expert_success_rate"]) == (result.success_rate, result.expert_success_rate)
+    assert document["groups"][0]["verdict"].startswith(f"Succeeds in {result.success_rate:.0%} of episodes")
+    assert list(document["left_out"]) == [str(run.with_name("damaged"))]
+    assert f'<span class="big">{result.success_rate:.0%} success' in paths[1].read_text()
+    with pytest.raises(gailkit.GailkitError, match="damaged"):
+        gailkit.report(run.with_name("damaged"), tmp_path / "none.md")
+
+
+def test_success_steers_nothing_unasked(demos, tmp_path):
+    opposite = replace(demos, episodes=[replace(each, success=not each.success) for each in demos.episodes])
+    one = tiny_run(tmp_path / "one", demos, env=Lottery)
+    other = tiny_run(tmp_path / "other", opposite, env=lambda: Lottery(lies=True))
+    assert (weights(one), weights(one, "best")) == (weights(other), weights(other, "best"))
+
+
+@pytest.mark.parametrize("choice", [{"successful_only": True}, {"min_return": 0.5}])
+def test_choosing_episodes_equals_having_only_those(demos, tmp_path, choice):
+    winners = [each for each in demos.episodes if each.seed % 3 == 0]
+    chosen = tiny_run(tmp_path / "chosen", demos, env=Lottery, **choice)
+    plain = tiny_run(tmp_path / "plain", replace(demos, episodes=winners), env=Lottery)
+    assert (chosen / "run.json").read_text() == (plain / "run.json").read_text()
+    assert weights(chosen) == weights(plain)
+    recorded = gailkit.collect_demos(Lottery, lambda observation: 1, episodes=len(winners), **choice)
+    assert [each.seed for each in recorded.episodes] == [each.seed for each in winners]
+
+
+def test_masks_follow_the_chosen_episodes():
+    episodes = [gailkit.Episode(1, np.zeros((2, 1)), success=flag) for flag in (False, True, None, True)]
+    with pytest.warns(gailkit.GailkitWarning, match="1 of the 4 episodes .* do not say"):
+        kept = filtered(gailkit.Demos(episodes, masks={"valid": [0, 3]}), Wanted(successful_only=True), "the demos")
+    assert (len(kept.episodes), kept.masks) == (2, {"valid": [1]})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"successful_only": True}, "No episode says whether it succeeded"),
+        ({"min_return": 501}, "the best of the others had 500. Lower --min-return"),
+        ({"select": "success"}, "--wrapper MarkSuccess"),
+        ({"select": "distance", "algo": "rl", "demos": None, "env": "CartPole-v1"}, "Pass --demos"),
+    ],
+)
+def test_a_choice_with_nothing_to_go_by_is_refused_before_any_work(tmp_path, options, message):
+    with pytest.raises(gailkit.GailkitError, match=message):
+        tiny_run(tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_each_selector_prefers_its_own():
+    def played(total, *flags):
+        return [Played(total, success=flag) for flag in flags]
+
+    checks = {
+        "distance": (played(0, False, None), 0.1),
+        "success": (played(1, True, True), 90.0),
+        "as successful, but further": (played(1, True, True), 91.0),
+        "return": (played(9, True, False), 0.2),
+    }
+    for by in ("distance", "success", "return"):
+        assert min(reversed(checks), key=lambda name: SELECTORS[by](*checks[name])) == by
+
+
+@pytest.mark.parametrize("by", ["success", "return", "last"])
+def test_select_reaches_the_best_checkpoint(tmp_path, by):
+    options = {"env_kwargs": {"max_episode_steps": 30}, "wrappers": ['MarkSuccess:{"when": "survived"}']}
+    demos = gailkit.collect_demos("CartPole-v1", lambda seen: int(seen[2] + seen[3] > 0), episodes=2, **options)
+    run = tiny_run(tmp_path, demos, {"selection.checks": 6, "cloning.enabled": False}, steps=192, select=by)
+    log = log_without_times(run)
+    merit = {
+        "success": lambda line: (line["check_success_rate"], -line["check_distance"]),
+        "return": lambda line: line["check_env_return"],
+        "last": lambda line: line["iteration"],
+    }[by]
+    assert RunFolder(run).read_checkpoint("best").content["iteration"] == max(log[::-1], key=merit)["iteration"]
+    assert by != "last" or weights(run, "best") == weights(run)
+
+
+@pytest.mark.parametrize(("when", "flags"), [("rewarded", [1, 0]), ("terminated", [1, 1]), ("survived", [0, 0])])
+def test_marking_success_by_the_ending(when, flags):
+    env = MarkSuccess(Lottery("won"), when)
+    for seed, flag in zip((3, 4), flags, strict=True):
+        env.reset(seed=seed)
+        assert [env.step(0)[4] for _ in range(3)][-1]["is_success"] == flag

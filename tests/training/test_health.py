@@ -55,3 +55,9 @@ def test_a_run_whose_steps_are_all_too_long_says_so(tmp_path):
     reckless = {"trpo.max_kl": 1e12, "trpo.backtracks": 1, "cloning.weight": 1e3, "cloning.steps": 50}
     with pytest.warns(gailkit.GailkitWarning, match="TRPO rejected"):
         tiny_run(tmp_path, settings=reckless, steps=32 * 25)
+
+
+def test_rejected_steps_are_no_problem_once_the_policy_is_sure_of_its_actions():
+    """As after cloning an expert that always pushes one way."""
+    assert warnings_of([{"step_fraction": 0.0, "entropy": 1e-6}] * 30) == []
+    assert len(warnings_of([{"step_fraction": 0.0, "entropy": 0.3}] * 30)) == 1

@@ -1,0 +1,96 @@
+"""Against the real packages, which write only to the test's folder and send no usage reports."""
+
+import json
+import os
+import sys
+from unittest import mock
+
+import pytest
+
+import gailkit
+from gailkit.training import trackers
+from tests.toy_envs import Stop, log_without_times, stop_after, tiny_run, weights
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("WANDB_", "MLFLOW_"))}
+    ours = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    ours |= {"WANDB_X_DISABLE_STATS": "true", "WANDB_X_DISABLE_MACHINE_INFO": "true"}
+    ours |= {f"WANDB_{name}DIR": str(tmp_path) for name in ("", "CACHE_", "CONFIG_", "DATA_")}
+    with mock.patch.dict(os.environ, kept | ours | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/m.db"}, clear=True):
+        yield
+
+
+def stopped_and_resumed(tracker):
+    with pytest.raises(Stop):
+        tiny_run("walk", tracker=tracker, callback=stop_after(1))
+    return [(line["env_steps"], line["kl"]) for line in log_without_times(gailkit.train(resume="walk"))[1:]]
+
+
+@pytest.mark.slow
+def test_mlflow_has_one_entry_for_a_resumed_run():
+    log = stopped_and_resumed("mlflow")
+    import mlflow
+
+    client = mlflow.MlflowClient()
+    (run,) = client.search_runs([client.get_experiment_by_name("gailkit").experiment_id])
+    assert (run.info.run_name, run.info.status, run.data.params["policy.width"]) == ("walk", "FINISHED", "8")
+    assert [(each.step, each.value) for each in client.get_metric_history(run.info.run_id, "kl")] == log
+
+
+def wandb_records(path):
+    """Its file has a header of 7 bytes, and blocks of 32 kB. Each piece of a record has a header of 7 bytes too."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    content, start, record = path.read_bytes(), 7, b""
+    while start + 7 <= len(content):
+        size, kind = int.from_bytes(content[start + 4 : start + 6], "little"), content[start + 6]
+        record, start = record + content[start + 7 : start + 7 + size], start + 7 + size
+        if kind in (1, 4):
+            yield Record.FromString(record)
+            record = b""
+        start += -start % 32768 if -start % 32768 < 7 else 0
+
+
+@pytest.mark.slow
+def test_wandb_has_one_id_for_a_resumed_run(tmp_path):
+    import wandb
+
+    try:
+        log = stopped_and_resumed("wandb")
+    finally:
+        wandb.teardown()
+    records = [
+        record for path in sorted(tmp_path.glob("wandb/offline-run-*/*.wandb")) for record in wandb_records(path)
+    ]
+    runs = {(each.run.run_id, each.run.display_name, each.run.project) for each in records if each.HasField("run")}
+    assert runs == {(json.loads((tmp_path / "walk/run.json").read_text())["tracker_id"], "walk", "gailkit")}
+    rows = [
+        {item.key or item.nested_key[0]: json.loads(item.value_json) for item in each.history.item} for each in records
+    ]
+    assert [(row["env_steps"], row["kl"]) for row in rows if "kl" in row] == log
+    assert ("policy.width", "8") in [(item.key, item.value_json) for each in records for item in each.config.update]
+
+
+@pytest.mark.parametrize(
+    ("tracker", "variable", "off"),
+    [("wandb", "WANDB_ERROR_REPORTING", "false"), ("mlflow", "MLFLOW_DISABLE_TELEMETRY", "true")],
+)
+def test_usage_reports_are_off_before_the_import_and_a_missing_extra_is_named(tracker, variable, off, monkeypatch):
+    monkeypatch.setitem(sys.modules, tracker, None)
+    del os.environ[variable]
+    with pytest.raises(gailkit.GailkitError, match=rf'pip install "\.\[{tracker}\]"'):
+        tiny_run("run", tracker=tracker)
+    assert os.environ[variable] == off
+    assert not os.path.exists("run/run.json")  # noqa: PTH110
+
+
+def test_a_tracker_that_fails_later_changes_nothing(monkeypatch):
+    broken = mock.Mock(**{"log.side_effect": OSError("the disk is full")})
+    monkeypatch.setitem(trackers.TRACKERS, "mlflow", lambda *_: broken)
+    with pytest.warns(gailkit.GailkitWarning, match="the disk is full"):
+        run = tiny_run("run", tracker="mlflow")
+    assert weights(run) == weights(tiny_run("plain"))
+    assert (broken.log.call_count, broken.finish.call_args) == (1, mock.call(None))
