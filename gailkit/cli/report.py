@@ -14,6 +14,7 @@ from gailkit.cli.common import (
     stdout_reserved,
     wrapper_option,
 )
+from gailkit.shell import typed_words
 
 
 @click.command("report", cls=Command)
@@ -31,6 +32,9 @@ def report_command(runs: tuple[str, ...], out: str, **options: Any) -> None:
     """Judge and compare runs in one self-contained file. A folder of runs stands for all of them."""
     from gailkit.reports.api import report
 
+    if not options["force"]:  # A warning may give this command again, and by then the file exists.
+        name, *words = typed_words.get() or ["report"]
+        typed_words.set([name, "--force", *words])
     with stdout_reserved(), messages.status("Playing episodes"):
         path = report(runs, out, **options)
     announce(path)

@@ -5,6 +5,7 @@ cast and reshaped into something that trains without any error, and teaches noth
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -99,7 +100,7 @@ def failure(method: str, error: Exception) -> GailkitError:
         return GailkitError(*error.args)
     if method == "step" and isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
         return GailkitError(_OLD_STEP)
-    if isinstance(error, TypeError) and "reset() got an unexpected keyword argument" in str(error):
+    if method == "reset" and re.search("unexpected keyword argument '(seed|options)'", str(error)):
         return GailkitError(_OLD_RESET)
     return GailkitError(
         f"The environment raised an error in {method}(): {type(error).__name__}: {error}. --debug shows where."

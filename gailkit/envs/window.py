@@ -13,13 +13,13 @@ _LEAST_WIDTH = 600
 class Window:
     """Shows frames above two lines of text, and reports the keys."""
 
-    def __init__(self, title: str, purpose: str, advice: str = "Run it on a desktop.") -> None:
-        """`purpose` and `advice` are for the message if no window can be opened."""
+    def __init__(self, title: str, purpose: str, extra: str, advice: str = "Run it on a desktop.") -> None:
+        """`purpose`, `extra` and `advice` are for the message if no window can be opened."""
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         try:
             import pygame
         except ImportError as error:
-            raise missing_extra(purpose, "human") from error
+            raise missing_extra(purpose, extra) from error
         self._pygame, self.fps, self._clock = pygame, 30.0, pygame.time.Clock()
         self._held: set[str] = set()
         try:

@@ -23,7 +23,7 @@ class HumanExpert:
         if env.render_mode != "rgb_array":
             raise GailkitError('--expert human shows the environment\'s frames. Make it with render_mode="rgb_array".')
         self._env, self._keys = env, KeyMap(keys, env.action_space)
-        self._window = Window("gailkit", "--expert human")
+        self._window = Window("gailkit", "--expert human", "human")
         self._window.fps = fps or env.metadata.get("render_fps") or 30
         for name in self._keys.names:
             self._window.check_key(name)

@@ -75,7 +75,7 @@ def watch(
 
     if output is None:
         advice = "Run it on a desktop, or write a film with --out film.mp4."
-        with closing(Window(f"gailkit: {folder.path}", "A window", advice)) as window, opened() as made:
+        with closing(Window(f"gailkit: {folder.path}", "A window", "video", advice)) as window, opened() as made:
             played = _show(made, shoot, window)
     else:
         suffix = output.path.suffix.lower()

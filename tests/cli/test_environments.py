@@ -73,6 +73,9 @@ def test_every_next_line_runs_in_a_new_process(restart, flags):  # noqa: F811
     refusal = gailkit(f"evaluate {run} --json --episodes 2", status=1).output
     assert not {"mine", "own-envs"} & sys.modules.keys()
     assert json.loads(gailkit(refusal.partition("Run: ")[2]).stdout)["lengths"] == [5, 5]
+    restart()
+    warning = gailkit(f"report {run} --out r.md --episodes 1").stderr
+    assert "Warning" not in gailkit(warning.partition("Run: ")[2]).output
 
 
 def test_a_file_that_names_no_environment_gets_no_next_line():

@@ -86,6 +86,7 @@ def test_success_is_recorded_logged_and_evaluated(demos, tmp_path):
     assert gailkit.evaluate(run, env=lambda: Lottery("won"), episodes=2).success_rate is None
 
 
+@pytest.mark.slow
 def test_the_report_leads_with_success_and_goes_on_past_a_damaged_run(demos, tmp_path):
     run = tiny_run(tmp_path / "runs" / "whole", demos, env=Lottery)
     (shutil.copytree(run, run.with_name("damaged")) / "run.json").write_text("{")
