@@ -109,7 +109,9 @@ class Worker:
         rollout.truncated[step, rows] = ~rollout.terminated[step, rows]
         rollout.extras["episode_returns"][step, whole] = self.returns[whole]
         rollout.extras["episode_lengths"][step, whole] = self.lengths[whole]
-        rollout.extras["episode_successes"][step, whole] = [success_in(infos[row]) for row in np.flatnonzero(whole)]
+        rollout.extras["episode_successes"][step, whole] = [
+            success_in(infos[row]) for row in np.flatnonzero(whole).tolist()
+        ]
         self._begin_episodes(rows, self.episode_numbers[rows] + 1)
 
     def _begin_episodes(self, rows: np.ndarray, numbers: np.ndarray | int) -> None:

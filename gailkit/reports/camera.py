@@ -124,7 +124,7 @@ class Camera:
         self.source, self.on_progress = source, on_progress
 
     def film(self, shoot: Shoot, suffix: str, width: int | None) -> tuple[bytes, list[Played]]:
-        with open_for_drawing(self.source, shoot) as env:
+        with closing(open_for_drawing(self.source, shoot)) as env:
             return film_in(env, shoot, suffix, width, self.on_progress)
 
     def close(self) -> None:

@@ -90,7 +90,7 @@ def watch(
         [each.env_return if math.isfinite(each.env_return) else None for each in played],
         [each.length for each in played],
         [each.success for each in played],
-        output and output.path,
+        None if output is None else output.path,
     )
 
 

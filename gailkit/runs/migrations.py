@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gailkit.envs.actions import ActionLayout, CategoricalActions
 
-ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False, "policy.action_masks": False}
+ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False, "policy.action_masks": False, "env.wrappers": []}
 """Settings that the first release lacked, at the values that give its behaviour. Its runs get them from here."""
 
 
