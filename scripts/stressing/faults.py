@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import gailkit
-from stressing.children import DEMOS, SMALL, Child, command, expect, expect_same_run, set_flags
+from stressing.children import DEMOS, SMALL, Broken, Child, command, expect, expect_same_run, set_flags
 
 
 def _limit_files(size: int) -> Callable[[], None]:
@@ -29,9 +29,11 @@ def _obey_permissions() -> None:
 def training(folder: Path, count: int, generator: np.random.Generator) -> str:
     log, sign, env = folder / "log", folder / "sign", ["--env", "stressing.faulty_env:Faulty-v0"]
     settings = SMALL | {"demos.other_env": True, "selection.episodes": 1, "run.checkpoint_seconds": 1000}
-    flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--workers=2", "--steps=640"]
+    # The only check after the start is at the end, so that the fault comes in a rollout, where every worker is busy.
+    settings |= {"selection.checks": 1, "demos.max_episodes": 1, "trpo.cg_steps": 3}
+    flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--steps=384"]
     train, reference = ["train", *flags, *set_flags(settings), "--out"], folder / "reference"
-    Child(command(*train, reference), log).succeed()
+    Child(command(*train, reference, "--workers=0"), log).succeed()
 
     def in_env(fault: str) -> Callable[[], None]:
         return lambda: os.environ.update(FAULT=fault, SIGN=str(sign))
@@ -53,7 +55,9 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
     for number, (name, (prepare, act, message)) in enumerate(list(trials.items())[:count]):
         run = folder / str(number)
         sign.unlink(missing_ok=True)
-        child = Child(command(*train, run, *["--set=rollout.timeout=3"] * (name == "a hang")), log, prepare)
+        # A second worker matters where it is left behind by the first, or has to be stopped along with it.
+        workers = f"--workers={2 if name in ('a hang', 'a killed worker', 'Ctrl-C') else 1}"
+        child = Child(command(*train, run, workers, *["--set=rollout.timeout=3"] * (name == "a hang")), log, prepare)
         if act is not None:
             child.wait_for(sign.exists)
             act(child)
@@ -82,6 +86,9 @@ def recording(folder: Path, count: int, generator: np.random.Generator) -> str:
 
 
 def _expect_refusal(child: Child, name: str, *messages: str) -> None:
-    status, output = child.wait(60), child.output
+    try:
+        status, output = child.wait(60), child.output
+    except Broken as error:
+        raise Broken(f"{name}: {error}") from error
     expect(status is not None and 0 < status != 99 and "Traceback" not in output, f"{name}: status {status}. {output}")
     expect(all(message in output for message in messages), f"{name}: the message is not clear. {output}")

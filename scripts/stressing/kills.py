@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 import gailkit
+from gailkit.ownership import pending_folder
 from stressing.children import DEMOS, SMALL, Child, command, expect, expect_same_run, set_flags
 
 
@@ -24,6 +25,8 @@ def _timed(child: Child, has_begun: Callable[[], object]) -> float:
 
 def _kill_within(child: Child, has_begun: Callable[[], object], seconds: float) -> bool:
     child.wait_for(has_begun)
+    if not child.is_running:
+        child.succeed()
     deadline = time.monotonic() + seconds
     child.wait_for(lambda: time.monotonic() > deadline)
     return child.kill()
@@ -33,12 +36,13 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
     """A run is killed at any moment after its folder appears, and about every other one again while it resumes."""
     kinds = list(itertools.product(("gru", "mlp"), ("trpo", "ppo"), (2, 1)))
     log, seconds, kills, runs = folder / "log", {}, 0, 0
+    steps = min(1920, 256 * count)  # A quick trial has short runs too.
     for kind in itertools.cycle(kinds):
         if kills >= count:
             break
         policy, optimizer, workers = kind
         demos = DEMOS / ("Pendulum-v1.h5" if (optimizer == "trpo") == (workers == 2) else "CartPole-v1.h5")
-        flags = ["--demos", demos, "--policy", policy, "--optimizer", optimizer, "--workers", workers, "--steps", 1920]
+        flags = ["--demos", demos, "--policy", policy, "--optimizer", optimizer, "--workers", workers, "--steps", steps]
         train, run, reference = (
             ["train", *flags, *set_flags(SMALL), "--out"],
             folder / "run",
@@ -108,6 +112,8 @@ def recording(folder: Path, count: int, generator: np.random.Generator) -> str:
     seconds, whole, kills = _timed(record(total), notes.exists), gailkit.load_demos(out).episodes, 0
     while kills < count:
         out.unlink()
+        # A kill after the last episode leaves some waiting, and gailkit refuses to begin a new file beside those.
+        shutil.rmtree(pending_folder(out), ignore_errors=True)
         kills += _kill_within(record(total), notes.exists, generator.uniform(0, seconds))
         finished, kept = len(notes.read_text()) - 1, gailkit.load_demos(out).episodes if out.exists() else []
         expect(len(kept) >= finished, f"{finished} episodes were finished, and {len(kept)} are kept")

@@ -20,6 +20,7 @@ def test_another_tools_folder_with_a_run_json_is_refused(force, more):
     refused([*TRAIN, "--out", "theirs", *force], "is not a gailkit run")
 
 
+@pytest.mark.slow
 def test_force_deletes_all_the_files_of_a_released_run_and_no_other(run):
     (run / "tensorboard").mkdir()
     for name in ("policy.onnx", "report.html", "report.md", "report.csv", "report.json", f"tensorboard/{EVENTS}"):
@@ -52,6 +53,7 @@ def test_a_users_file_under_a_checkpoints_name_is_not_replaced(run):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_run_whose_checkpoints_are_on_another_disk_is_replaced_there(run, monkeypatch):
     (run / "checkpoints").rename("disk")
     (run / "checkpoints").symlink_to("../disk")

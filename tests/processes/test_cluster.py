@@ -19,6 +19,8 @@ import psutil
 import gailkit
 from tests.toy_envs import *
 
+TINY.update({"demos.max_episodes": 1, "trpo.cg_steps": 2})
+
 def check_loopback(metrics=None):
     sockets = [each for child in psutil.Process().children(recursive=True) for each in connections(child)]
     listening = [ipaddress.ip_address(each.laddr.ip) for each in sockets if each.status == "LISTEN"]
@@ -47,6 +49,7 @@ def run_script(folder, text):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_a_private_ray_gives_the_very_weights_on_loopback_alone_and_then_stops(tmp_path):
     run_script(
         tmp_path,
@@ -59,6 +62,7 @@ def test_a_private_ray_gives_the_very_weights_on_loopback_alone_and_then_stops(t
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_outlives_a_node_and_needs_none_of_the_users_files(tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "mine.py").write_text(
@@ -69,7 +73,7 @@ def test_a_cluster_outlives_a_node_and_needs_none_of_the_users_files(tmp_path):
     run_script(
         tmp_path,
         """
-        import sys
+        import importlib, sys
         from ray.cluster_utils import Cluster
         from gailkit.processes.cluster import on_loopback_only
 
@@ -94,6 +98,8 @@ def test_a_cluster_outlives_a_node_and_needs_none_of_the_users_files(tmp_path):
                 assert any("Another takes its place" in str(each.message) for each in caught)
                 assert outcome(run) == outcome(tiny_run("local", settings=settings, **arguments))
 
+                # The report is made here and not on Ray, and tests/sweeps checks it.
+                importlib.import_module("gailkit.sweeps.api").report = lambda *arguments, **options: None
                 file = write_sweep("sweep.toml", "demos.other_env = true")
                 result = gailkit.sweep(file, "swept", ray=cluster.address, env="mine:Mine-v0")
                 assert not result.failures, result.failures

@@ -46,6 +46,7 @@ def test_demos_are_also_looked_for_beside_the_file(tmp_path):
     assert plan(tmp_path, 'demos.files = "mine.h5"')[0].changes["demos.files"] == [str(tmp_path / "mine.h5")]
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(max_size=200), min_size=1, max_size=4, unique_by=lambda text: normalize("NFC", text).lower()))
 def test_any_values_give_distinct_plain_folder_names(values):
     names = [run.name for run in plan_runs({"grid": {"policy.keep_obs": values}})]

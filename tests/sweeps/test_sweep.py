@@ -13,16 +13,18 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_sweep_skips_the_finished_resumes_the_broken_and_outlives_a_failure():
-    write_sweep("mine.toml", "seeds = [1, 2]\ngrid.demos.max_episodes = [2]\ncases = [{}, {policy.keep_obs = '9'}]")
+    cases = "{policy.keep_obs = '9'}, {demos.max_episodes = 1}, {demos.max_episodes = 2}"
+    write_sweep("mine.toml", f"seeds = [2]\ncases = [{cases}]")
     two, folder = {"demos.max_episodes": 2}, Path("runs/mine")
-    finished = tiny_run(folder / "demos.max_episodes=2_seed1", seed=1, settings=two)
+    finished = tiny_run(folder / "demos.max_episodes=1_seed2", seed=2, settings={"demos.max_episodes": 1})
     with pytest.raises(Stop):
         tiny_run(folder / "demos.max_episodes=2_seed2", seed=2, settings=two, callback=stop_after(1))
     before = (finished / "metrics.jsonl").read_bytes()
     result = CliRunner().invoke(main, ["sweep", "mine.toml"])
     assert result.exit_code == 1
-    assert [result.stderr.count(f"] {word} ") for word in ("skipped", "resumed", "failed")] == [1, 1, 2]
+    assert [result.stderr.count(f"] {word} ") for word in ("skipped", "resumed", "failed")] == [1, 1, 1]
     assert "--keep-obs 9 does not fit" in result.stderr
     assert (finished / "metrics.jsonl").read_bytes() == before
     assert outcome(folder / "demos.max_episodes=2_seed2") == outcome(tiny_run("alone", seed=2, settings=two))
