@@ -34,9 +34,9 @@ def data_files(folder: Path) -> list[Path]:
     for pattern in ("*", "**/*"):
         files = [each for each in _visible(folder, pattern) if not _DESCRIPTION.fullmatch(each.stem)]
         kinds = [[each for each in files if each.suffix.lower() in suffixes] for suffixes in KINDS.values()]
-        if found := max(kinds[:-2], key=len) or (
-            max(kinds[-2:], key=len) if len(kinds[-2]) != 1 else kinds[-1] or kinds[-2]
-        ):
+        *binary_or_csv, json, text = kinds
+        # One JSON file beside text files more likely describes them.
+        if found := max(binary_or_csv, key=len) or (text if len(json) <= max(1, len(text)) and text else json):
             return found
     return []
 
@@ -69,10 +69,10 @@ def families(job: Job) -> list[Family]:
         found = [family for family in found if job.path in family.values()] or [{"": job.path}]
     elif paired := [family for family in found if "" not in family]:
         # A file of another name among paired ones is one more field, which has no role until the user gives it one.
+        by_number = {_number(family["observations"]): family for family in paired}
         for path in [family[""] for family in found if "" in family]:
-            for family in paired:
-                if len(paired) == 1 or _number(family["observations"]) == _number(path):
-                    family[re.sub(r"[_-]?[0-9]+", "", path.stem) or path.stem] = path
+            if owner := paired[0] if len(paired) == 1 else by_number.get(_number(path)):
+                owner[re.sub(r"[_-]?[0-9]+", "", path.stem) or path.stem] = path
         found = paired
     _checked(job, [path for family in found for path in family.values()])
     if len(found) == 1 and len(found[0]) > 1:
@@ -80,8 +80,8 @@ def families(job: Job) -> list[Family]:
     return found
 
 
-def _number(path: Path) -> tuple[Path, list[str]]:
-    return path.parent, re.findall(r"[0-9]+", path.stem)
+def _number(path: Path) -> tuple[object, ...]:
+    return path.parent, *re.findall(r"[0-9]+", path.stem)
 
 
 def _checked(job: Job, files: list[Path]) -> list[Path]:
