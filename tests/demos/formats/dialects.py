@@ -340,8 +340,8 @@ def zarr_arrays(store, sample, version):
 
     root = zarr.open_group(store, mode="w", zarr_format=version)
     for name, values in sample.flat("data/state data/action data/reward").items():
-        root.create_array(name, data=values, chunks=(4, *values.shape[1:]))
-    root.create_array("meta/episode_ends", data=np.cumsum(sample.lengths))
+        root.create_array(name, shape=values.shape, dtype=values.dtype, chunks=(4, *values.shape[1:]))[:] = values
+    root["meta/episode_ends"] = np.cumsum(sample.lengths)
 
 
 @dialect

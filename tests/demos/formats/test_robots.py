@@ -24,7 +24,7 @@ BY_EPISODE = writers.flags(FRAMES)
 def video(path, frames):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as file:
-        stream = file.add_stream("mpeg4", 10, {"g": "4"}, width=48, height=32, bit_rate=10**6)
+        stream = file.add_stream("mpeg4", 10, options={"g": "4"}, width=48, height=32, bit_rate=10**6)
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame.copy(), "rgb24")))
         file.mux(stream.encode())

@@ -168,8 +168,8 @@ def zarr_store(path):
 
     root = zarr.open_group(path, mode="w", zarr_format=2)
     for name, values in FLAT.items():
-        root.create_array(f"data/{name}", data=values)
-    root.create_array("meta/episode_ends", data=np.cumsum(LENGTHS))
+        root[f"data/{name}"] = values
+    root["meta/episode_ends"] = np.cumsum(LENGTHS)
     return path
 
 
