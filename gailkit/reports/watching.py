@@ -13,6 +13,7 @@ import gymnasium as gym
 
 from gailkit.collectors.episodes import Played, Player
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, EnvLike, time_limit
+from gailkit.envs.vector.first import batch_of
 from gailkit.envs.window import Window
 from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, announce
@@ -70,7 +71,10 @@ def watch(
     def opened() -> gym.Env:
         made = camera.open_for_drawing(source, shoot)
         if is_single:
-            announce(f"One instance will take at most {count * (time_limit(made) or player.max_steps):,} steps.")
+            episodes_in_all = count * (1 if (batch := batch_of(made)) is None else batch.count)
+            announce(
+                f"One instance will take at most {episodes_in_all * (time_limit(made) or player.max_steps):,} steps."
+            )
         return made
 
     if output is None:

@@ -78,6 +78,8 @@ def read_request(
             "There are no demonstrations to learn from. Pass --demos FILE, or run `gailkit collect-demos`."
         )
     chosen = _environment(settings, env, wrappers, None, "") if env or settings.env.id else None
+    if settings.rollout.single_env:  # Reading another program's file would open the environment a second time.
+        chosen = None
     named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
     files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
     settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
@@ -77,6 +78,22 @@ def test_random_steps_come_after_the_announcement_and_count_in_it(monkeypatch):
     ((message, log),) = before
     assert log == ["open"]
     assert f"at most {LOG.count('step')} steps: 64 to learn from, 100 at random" in message
+
+
+def test_demos_in_another_format_do_not_open_it_twice():
+    seen = np.random.default_rng(0).uniform(-1, 1, (2 * LIMIT, 2))
+    np.savez("theirs.npz", obs=seen, actions=expert(seen), episode_starts=np.arange(2 * LIMIT) % LIMIT == 0)
+    env = "OddOncePerProcess-v0"
+    check_one_instance(command("train", "--demos", "theirs.npz", "--env", env, "--algo", "bc", "--single-env", *FLAGS))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["watch", "--out", "film.gif"], ["report", "--video", "--episodes", 1]])
+def test_a_film_is_made_in_the_one_instance(run, words):
+    pytest.importorskip("imageio_ffmpeg")
+    result = command(words[0], run, *words[1:], "--env", "OddOncePerProcess-v0", "--single-env")
+    check_one_instance(result)
+    assert "no video" not in result.stderr
 
 
 def test_evaluations_take_a_tenth_of_the_steps(demos):

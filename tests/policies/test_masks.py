@@ -14,6 +14,7 @@ import gailkit
 from gailkit import GailkitError, GailkitWarning
 from gailkit.envs.actions import mask_layout
 from gailkit.optimizers.fisher import GeneralFisher
+from gailkit.policies.deployed import DeployedPolicy
 from gailkit.policies.fast.fisher import FastFisher
 from gailkit.runs.folder import RunFolder
 from tests.optimizers.test_fisher import explicit_fisher
@@ -95,6 +96,12 @@ def test_masked_actions_have_no_probability_and_no_curvature(core):
     assert not torch.allclose(FastFisher(policy, batch)(vector), vector @ matrix, atol=1e-4)
     for route in (FastFisher, GeneralFisher):
         assert_close(route(policy, masked)(vector), vector @ matrix, atol=1e-7, rtol=1e-6)
+
+
+def test_the_exported_step_lines_up_masks_of_unequal_choices():
+    policy = make_policy("mlp", spaces.MultiDiscrete([2, 4, 3]), spaces.Box(-1, 1, (2,)), action_masks=True)
+    masks = torch.tensor([[0, 1, 0, 0, 0, 1, 1, 0, 0], [1, 0, 1, 0, 0, 0, 0, 0, 1]], dtype=torch.bool)
+    assert DeployedPolicy(policy)(torch.zeros(2, 2), masks)[0].tolist() == [[1, 3, 0], [0, 0, 2]]
 
 
 def test_demos_keep_their_masks(demos, tmp_path):

@@ -111,7 +111,7 @@ class EnvBatch:
         return stack([self._check_one(on_host(each)) for each in singles])
 
     def _column(self, values: Any, dtype: type, name: str) -> np.ndarray:
-        array = np.array(on_host(values), dtype)
+        array: np.ndarray = np.array(on_host(values), dtype)
         if array.size != self.count:
             raise GailkitError(
                 f"The vector environment's step() gave `{name}` of shape {array.shape}. "
