@@ -38,3 +38,16 @@ class Environments(Protocol):
 
     def catch_up(self) -> None:
         """After a checkpoint is loaded, bring the environments to where the run had them."""
+
+
+class OpenInstance:
+    """What `Environments` with one instance in this process have in common. They do all their stepping in `wait`."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        """The environment was open before, and whoever opened it closes it."""
+
+    def start(self, actor: Actor, steps: int, iteration: int) -> None:
+        self._request = actor, steps, iteration

@@ -1,9 +1,8 @@
 """One environment that is opened once and does everything, such as a real robot."""
 
-from typing import Any, Self
-
 import gymnasium as gym
 
+from gailkit.collectors.base import OpenInstance
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.worker import Assignment, Worker
 from gailkit.data.trajectories import Trajectories
@@ -11,7 +10,7 @@ from gailkit.errors import warn
 from gailkit.policies.actor import Actor
 
 
-class SingleEnvironment:
+class SingleEnvironment(OpenInstance):
     """An evaluation plays in it too, and training then begins a new episode."""
 
     SAVED = ("next_episode", "is_in_episode")
@@ -21,15 +20,6 @@ class SingleEnvironment:
         self.next_episode, self.is_in_episode = 0, False
         """The number of the episode to begin once the present one is given up, and whether there is one."""
         self._worker: Worker
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        """The environment was open before, and whoever opened it closes it."""
-
-    def start(self, actor: Actor, steps: int, iteration: int) -> None:
-        self._request = actor, steps, iteration
 
     def wait(self) -> None:
         if not self.is_in_episode:

@@ -1,11 +1,12 @@
 """A vector environment, stepped as one batch in the learner's process."""
 
-from typing import Any, Self
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from gailkit.collectors import stepping
+from gailkit.collectors.base import OpenInstance
 from gailkit.collectors.bookmarks import fingerprint
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.groups import encode_batch
@@ -59,7 +60,7 @@ class BatchBookmark:
         self.raw_actions = None if saved["raw_actions"] is None else [each.numpy() for each in saved["raw_actions"]]
 
 
-class VectorEnvironments:
+class VectorEnvironments(OpenInstance):
     """There is one batch, so an evaluation plays in it too, and training then begins new episodes."""
 
     SAVED = ("bookmark",)
@@ -70,15 +71,6 @@ class VectorEnvironments:
         assert batch is not None
         self.env, self.batch, self.job, self.bookmark = env, batch, assignment, BatchBookmark()
         self._replays, self._has_warned = replays, False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        """The environment was open before, and whoever opened it closes it."""
-
-    def start(self, actor: Actor, steps: int, iteration: int) -> None:
-        self._request = actor, steps, iteration
 
     def wait(self) -> None:
         actor, steps, iteration = self._request
