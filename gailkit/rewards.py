@@ -14,8 +14,11 @@ from gailkit.runs.metrics import Metrics
 class Rewards:
     steps: np.ndarray
     """[T, B] the reward of each step."""
-    absorbing: float = 0.0
-    """The reward of each step in the absorbing state, which a termination leads to and nothing leaves."""
+    absorbing: np.ndarray | float = 0.0
+    """The reward of each step in the absorbing state, which a termination leads to and nothing leaves.
+
+    Where it matters how an episode ends, it is [T, B]: the reward if that step terminates.
+    """
     metrics: Metrics = field(default_factory=dict)
     """Statistics of these rewards, for the log."""
 

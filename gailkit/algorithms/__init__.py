@@ -28,6 +28,8 @@ class Recipe:
     """Whether it needs the demonstrated actions."""
     leans_on_cloning: bool = False
     """Whether cloning is given more weight where there are many demos."""
+    reads_history: bool = False
+    """Whether its discriminator can judge a step by the episode so far."""
     named_by_optimizer: bool = False
     """Whether a new run's folder shows the optimizer in place of the algorithm."""
     preset: Mapping[str, Any] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class Recipe:
 
 
 ALGORITHMS = {
-    "gail": Recipe(GAIL, GAILReward, leans_on_cloning=True, named_by_optimizer=True),
+    "gail": Recipe(GAIL, GAILReward, leans_on_cloning=True, reads_history=True, named_by_optimizer=True),
     "airl": Recipe(
         GAIL,
         AIRLReward,

@@ -1,5 +1,6 @@
 """`gailkit train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +117,8 @@ def train_command(
     named["cloning.enabled"] = False if no_bc else None
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
     files = demos if demos or resume else _demos_by_default(changes, env)
-    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers)
+    say_trials = partial(click.echo, "Trying ways to clone the demos, on held-out episodes.", err=True)
+    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers, say_trials)
     run, more = runner.folder.path, runner.task.record.env_flag
     go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
     try:

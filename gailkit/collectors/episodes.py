@@ -26,6 +26,8 @@ class Played:
     terminated: bool = False
     observations: Observations[np.ndarray] | None = None
     raw_actions: np.ndarray | None = None
+    final_vector: np.ndarray | None = None
+    """[D] the vector of the observation that it ended in."""
     success: bool | None = None
     """What the last `info` says, if anything."""
     rewards: list[float] = field(default_factory=list)
@@ -72,10 +74,12 @@ class Player:
             earned.append(np.bincount(live, rewards, minlength=len(seeds)))
             going = ~(terminated | truncated)
             if (ends := ~going | (step + 1 == self.max_steps)).any():
-                for index, ending, success in zip(
-                    live[ends], terminated[ends], group.successes(live[ends]), strict=True
+                for index, ending, final, success in zip(
+                    live[ends], terminated[ends], following.vector[ends], group.successes(live[ends]), strict=True
                 ):
-                    episodes[index] = Played(float(returns[index]), step + 1, bool(ending), success=success)
+                    episodes[index] = Played(
+                        float(returns[index]), step + 1, bool(ending), final_vector=final, success=success
+                    )
             if self.keep_every and (keep := ((step + phases[live]) % self.keep_every == 0) | (step == 0)).any():
                 kept.append((live[keep], observations[keep], raw_actions[keep]))
             live, observations, state = live[going], following[going], state[going]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gailkit.data.trajectories import Trajectories
+from gailkit.data.usual_end import UsualEnd
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.observations import ObservationLayout
@@ -34,10 +35,33 @@ class Demonstrations:
     """Each episode's return. It is shown to the user, and training never uses it."""
     return_curve: np.ndarray | None = None
     """[L] the mean return after each step, for scores over equal horizons."""
+    usual_end: UsualEnd | None = None
 
     @property
     def has_actions(self) -> bool:
         return self.steps.has_actions
+
+    @property
+    def seeks_an_end(self) -> bool:
+        """Whether most episodes terminate, and in one kind of state, as at a goal."""
+        return self.usual_end is not None and self.endings.terminated.mean() > 0.5
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether the demonstrator seeks an end, and sometimes ran out of time first."""
+        return self.seeks_an_end and not self.endings.terminated.all()
+
+    @property
+    def intended_endings(self) -> Endings:
+        """Where the demonstrator seeks an end, those of the quicker half of the episodes that reach it.
+
+        People pause, lag and sometimes run out of time. Their better attempts show the pace that they meant.
+        """
+        if not self.seeks_an_end:
+            return self.endings
+        lengths = self.endings.lengths[self.endings.terminated]
+        lengths = lengths[lengths <= np.median(lengths)]
+        return Endings(lengths, np.ones(len(lengths), bool))
 
     @cached_property
     def transitions(self) -> Trajectories:
@@ -76,7 +100,7 @@ def encode_episodes(
             valid=steps % every == offset,
             states=unknown,
             next_states=unknown,
-            extras={"has_next": following > steps},
+            extras={"has_next": following > steps, "episode": np.full(episode.steps, index)},
         )
         parts.append(part)
     return Trajectories.join(np.concatenate, parts)[:, None]

@@ -46,6 +46,7 @@ class Trajectories:
     Rollouts have `env_rewards`, which imitation only logs, and the `EPISODE_EXTRAS`, which are NaN except where a whole
     episode ended. A success is 0 or 1, and stays NaN if the environment does not say. Demonstrations have `has_next`,
     which is False where a file lacks an episode's final observation, so that `next_observations` holds filler.
+    They also have `episode`, which counts from 0. A discriminator with memory adds `history`.
     """
 
     def __len__(self) -> int:

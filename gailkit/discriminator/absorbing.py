@@ -4,6 +4,9 @@ GAIL's reward is positive, so on its own it pays a policy for staying alive, whe
 is to let a termination lead to an absorbing state that earns a reward like any other (Kostrikov and others, 2019).
 That reward is multiplied by 1 / (1 - gamma), so a small error in a learned one can make falling pay more than walking.
 It need not be learned: the best logit of a single state is the log ratio of how often the two sides reach it.
+
+Where the expert ends in one kind of state, such as at rest on the ground, only terminations of that kind count and are
+paid. `data/usual_end.py` tells them from the others.
 """
 
 import math
@@ -13,13 +16,16 @@ import numpy as np
 
 _HIGHEST_LOGIT = 2.0
 _ENOUGH_TERMINATIONS = 20
+URGENCY_AFTER_FAILURES = 4.0
+"""For a demonstrator who sometimes runs out of time. The discriminator pays for copying those slow episodes too, and
+the plain log ratio is too weak to outweigh that."""
 
 
-def absorbing_logit(expert_rate: float, policy_rate: float) -> float:
-    """log(expert's terminations per step / policy's), at most 2, and -inf when the expert never terminates."""
+def absorbing_logit(expert_rate: float, policy_rate: float, urgency: float = 1.0) -> float:
+    """urgency x log(expert's terminations per step / policy's), at most 2. It is -inf if the expert has none."""
     if expert_rate == 0:
         return -math.inf
-    return min(math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
+    return min(urgency * math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
 
 
 class TerminationRate:
@@ -32,14 +38,15 @@ class TerminationRate:
 
     def __init__(self, rollouts: int) -> None:
         """It looks back over the latest rollout and at most `rollouts` before it."""
-        self.counts: deque[tuple[int, int]] = deque(maxlen=rollouts + 1)
+        self.counts: deque[tuple[float, int]] = deque(maxlen=rollouts + 1)
 
     def add(self, terminated: np.ndarray) -> None:
-        self.counts.appendleft((int(terminated.sum()), terminated.size))
+        """How much each step counts as a termination, from 0 to 1."""
+        self.counts.appendleft((float(terminated.sum()), terminated.size))
 
     @property
     def value(self) -> float:
-        ends = steps = 0
+        ends, steps = 0.0, 0
         for earlier_ends, earlier_steps in self.counts:
             ends, steps = ends + earlier_ends, steps + earlier_steps
             if ends >= _ENOUGH_TERMINATIONS:

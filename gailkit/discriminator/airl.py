@@ -88,6 +88,10 @@ class AIRLReward(GAILReward):
         """Where the expert never terminates, the logit is -inf. The state then pays the lowest step reward, or 0."""
         return max(logit, min(float(self(rollout).steps[rollout.valid].min()), 0.0))
 
+    def _likeness(self, steps: Trajectories) -> float:
+        """A reward that is kept for reuse has one absorbing state."""
+        return 1.0
+
     def _as_stored(self, steps: Trajectories) -> Trajectories:
         """An action's likelihood depends on the recurrent state, so that is kept too."""
         return replace(super()._as_stored(steps), states=steps.states)

@@ -14,9 +14,10 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from gailkit.data.demonstrations import Demonstrations
+from gailkit.data.history import History, with_history
 from gailkit.data.replay import Replay
 from gailkit.data.trajectories import Trajectories
-from gailkit.discriminator.absorbing import TerminationRate, absorbing_logit
+from gailkit.discriminator.absorbing import URGENCY_AFTER_FAILURES, TerminationRate, absorbing_logit
 from gailkit.discriminator.network import Discriminator
 from gailkit.errors import GailkitError
 from gailkit.maths.descent import Adam
@@ -60,7 +61,11 @@ class GAILReward:
         self.policy, self.demos, self.settings = policy, demos, settings.discriminator
         self.generator = stream(settings.run.seed, "discriminator")
         self.discriminator = self._make_discriminator(settings)
-        steps = self._as_stored(demos.steps)
+        self.history = (
+            History(settings.rollout.envs, policy.observations.vector_size) if self.settings.history else None
+        )
+        self.SAVED += ("history",) if self.history else ()
+        steps = self._as_stored(with_history(demos.steps) if self.history else demos.steps)
         self.expert_rows = demos.steps.valid & (demos.steps.extras["has_next"] | (not self.discriminator.reads_next))
         if not self.expert_rows.any():
             raise GailkitError(
@@ -79,11 +84,14 @@ class GAILReward:
     def observe(self, rollout: Trajectories) -> None:
         """Add a rollout to the policy's side. Older ones stay, or the discriminator would forget what it rejected."""
         is_first = not self.replay.added
+        if self.history:  # The summaries travel with the steps, so that any of them can be labelled later.
+            rollout.extras["history"] = self.history.advance(rollout.observations.vector, rollout.first)
         self.replay.add(self._as_stored(rollout))
-        self.terminations.add(rollout.terminated[rollout.valid])
+        self.terminations.add((rollout.terminated * self._likeness(rollout))[rollout.valid])
         if is_first:  # An untrained discriminator would label this rollout at random.
             self.fit()
-        logit = absorbing_logit(self.demos.endings.terminations_per_step, self.terminations.value)
+        urgency = URGENCY_AFTER_FAILURES if self.demos.has_failures else 1.0
+        logit = absorbing_logit(self.demos.intended_endings.terminations_per_step, self.terminations.value, urgency)
         self.absorbing_reward = self._absorbing_reward(logit, rollout)
 
     def fit(self) -> Metrics:
@@ -116,20 +124,23 @@ class GAILReward:
             )
         rewards = self._rewards(logits.reshape(steps.first.shape))
         metrics = {"learned_reward": float(rewards[steps.valid].mean()), "ending_reward": self.absorbing_reward}
-        return Rewards(rewards, self.absorbing_reward, metrics)
+        return Rewards(rewards, self.absorbing_reward * self._likeness(steps), metrics)
 
     def pack(self) -> dict[str, Any]:
         """What the `last` checkpoint keeps: nothing, because a discriminator at chance is of no use as a reward."""
         return {}
 
     def _inputs(self, steps: Trajectories) -> Tensor:
-        return self.discriminator.inputs(steps.observations, steps.raw_actions, steps.next_observations)
+        inputs = self.discriminator.inputs(steps.observations, steps.raw_actions, steps.next_observations)
+        return torch.cat([inputs, self.discriminator.recalled(steps.extras["history"])], -1) if self.history else inputs
 
     # AIRL differs in the methods below.
 
     def _make_discriminator(self, settings: Settings) -> Discriminator:
         actions = self.policy.actions if self.demos.has_actions else None
-        return Discriminator(self.policy.observations, actions, self.settings.motion, self.settings.width)
+        return Discriminator(
+            self.policy.observations, actions, self.settings.motion, self.settings.width, self.settings.history
+        )
 
     def _logits(self, inputs: Tensor, *sides: Trajectories) -> tuple[Tensor, ...]:
         """log(D / (1 - D)) [N] for each side. Their inputs come joined, because one pass is quicker than two."""
@@ -141,6 +152,11 @@ class GAILReward:
     def _absorbing_reward(self, logit: float, rollout: Trajectories) -> float:
         return float(reward_from_logit(logit))
 
+    def _likeness(self, steps: Trajectories) -> np.ndarray | float:
+        """[T, B] the share of the absorbing state's reward that each step earns if it terminates."""
+        usual_end = self.demos.usual_end
+        return usual_end.likeness(steps.next_observations.vector) if usual_end and self.demos.seeks_an_end else 1.0
+
     def _as_stored(self, steps: Trajectories) -> Trajectories:
         """The steps without the arrays that the discriminator never reads, to save memory."""
         return replace(
@@ -149,5 +165,5 @@ class GAILReward:
             next_observations=steps.next_observations[..., : None if self.discriminator.reads_next else 0],
             states=steps.states[..., :0],
             next_states=steps.next_states[..., :0],
-            extras={},
+            extras={"history": steps.extras["history"]} if self.history else {},
         )

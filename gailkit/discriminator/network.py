@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gailkit.data.history import BLOCKS
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.envs.observations import ObservationLayout, Observations
@@ -12,7 +13,9 @@ from gailkit.policies.networks import scalar_network
 
 
 class Discriminator(nn.Module):
-    """It has no memory. Where observations lack velocities, their change over the step shows it the motion.
+    """With `history`, it also reads a summary of the episode so far.
+
+    Where observations lack velocities, their change over the step shows it the motion.
 
     Inputs are standardised by the expert's transitions, once, so fitting and scoring see the same numbers.
     Without `actions`, it judges observations alone.
@@ -20,14 +23,21 @@ class Discriminator(nn.Module):
 
     network: nn.Module
 
-    def __init__(self, observations: ObservationLayout, actions: ActionLayout | None, motion: bool, width: int) -> None:
+    def __init__(
+        self,
+        observations: ObservationLayout,
+        actions: ActionLayout | None,
+        motion: bool,
+        width: int,
+        history: bool = False,
+    ) -> None:
         super().__init__()
         self.action_layout, self.reads_next = actions, motion
         action_size = actions.feature_size if actions else 0
         self.encoder = Encoder(observations)
         self.actions = Standardizer(action_size)
         self.motion = Standardizer(observations.vector_size) if motion else None
-        self.size = self.encoder.size * (2 if motion else 1) + action_size
+        self.size = self.encoder.size * (2 if motion else 1) + action_size + history * BLOCKS * observations.vector_size
         self.network = scalar_network(self.size, width)
 
     def standardize_by(self, expert: Trajectories) -> None:
@@ -50,6 +60,10 @@ class Discriminator(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)
+
+    def recalled(self, summaries: np.ndarray) -> Tensor:
+        """Summaries of the history [N, BLOCKS, D] -> further inputs [N, BLOCKS x D]."""
+        return self.encoder.standardizer(self.tensor(summaries)).flatten(1)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.actions.scale.device)

@@ -161,6 +161,9 @@ def _conform_array(value: Any, space: spaces.Space, shape: tuple[int, ...], wher
     if dtype.kind == "f" or array.dtype == dtype:
         return array
     if array.dtype.kind == "f" and is_image(space):
+        # A frame from 0 to 1 would be cast to black. One from 0 to 255 only loses its fractions.
+        if array.min() >= 0 and (1 < array.max() < 256 or not array.any()):
+            return array.astype(dtype)
         raise _misfit(where, f"holds {array.dtype}, and its space is an image of uint8, from 0 to 255")
     with np.errstate(invalid="ignore"):
         cast = array.astype(dtype)

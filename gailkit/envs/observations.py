@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -106,6 +106,16 @@ class VectorPart:
     """The entries of the flattened leaf that are kept."""
     categories: tuple[np.ndarray, np.ndarray] | None
     """Starts and counts of the kept entries, where they become one-hot."""
+    minus: KeyPath | None = None
+    """Another leaf, which is subtracted from this one."""
+
+    @property
+    def is_real(self) -> bool:
+        return np.issubdtype(self.space.dtype or bool, np.floating)
+
+    def leaf(self, at: Callable[[KeyPath], Array]) -> Array:
+        """The raw values, given a function that looks up a leaf."""
+        return at(self.path) if self.minus is None else at(self.path) - at(self.minus)
 
     @property
     def size(self) -> int:
@@ -128,6 +138,7 @@ class ObservationLayout:
     `keep` is `--keep-obs`: indices and ranges (`0:5`, `0,2`) for an array, keys for a Dict, members for a Tuple.
     Without `frames_as_channels`, stacked frames are flattened into the vector, as some saved policies expect.
     With `masks`, each observation carries its action mask.
+    With `goal_offset`, the vector ends with `desired_goal - achieved_goal`, where the observation has both.
     """
 
     def __init__(
@@ -136,6 +147,7 @@ class ObservationLayout:
         keep: str | None = None,
         frames_as_channels: bool = True,
         masks: MaskLayout | None = None,
+        goal_offset: bool = False,
     ) -> None:
         self.space, self.keep, self.masks = space, keep, masks
         leaves = dict(leaf_spaces(space))
@@ -156,6 +168,7 @@ class ObservationLayout:
             columns = _parse_indices(keep, int(np.prod(space.shape or ())))
         self.images = {path: tuple(leaf.shape or ()) for path, leaf in leaves.items() if path in images}
         self.parts = [_vector_part(path, leaf, columns) for path, leaf in leaves.items() if path not in images]
+        self.parts += _goal_offsets(self.parts) if goal_offset else []
         self.vector_size = sum(part.size for part in self.parts)
 
     @property
@@ -164,9 +177,15 @@ class ObservationLayout:
         flags = [np.full(part.size, isinstance(part.space, spaces.Box)) for part in self.parts]
         return np.concatenate([*flags, np.zeros(0, bool)])
 
+    @property
+    def real(self) -> np.ndarray:
+        """[D] bool: the entries that are real numbers. The whole numbers of a Box are often codes, with no order."""
+        flags = [np.full(part.size, part.is_real) for part in self.parts]
+        return np.concatenate([*flags, np.zeros(0, bool)])
+
     def encode(self, raw: Any) -> Observations[np.ndarray]:
         """Raw observations with one leading axis -> new arrays [N, D] and [N, P], with every action allowed."""
-        vectors = [part.encode(np.asarray(leaf_at(raw, part.path))) for part in self.parts]
+        vectors = [part.encode(part.leaf(lambda path: np.asarray(leaf_at(raw, path)))) for part in self.parts]
         images = [np.array(leaf_at(raw, path), np.uint8) for path in self.images]
         rows = len((vectors or images)[0])
         pixels = [image.reshape(rows, -1) for image in images]
@@ -187,6 +206,18 @@ def _vector_part(path: KeyPath, space: spaces.Space, columns: np.ndarray | None)
         return VectorPart(path, space, columns, None)
     starts, counts = category_ranges(space)
     return VectorPart(path, space, columns, (starts[columns], counts[columns]))
+
+
+def _goal_offsets(parts: list[VectorPart]) -> list[VectorPart]:
+    """Gymnasium's goal-conditioned environments all use these two keys.
+
+    A few demos hold a few goals, and a network learns those by heart. The way to the goal carries over to new ones.
+    """
+    reals = {part.path: part for part in parts if part.is_real}
+    desired, achieved = reals.get(("desired_goal",)), reals.get(("achieved_goal",))
+    if desired is None or achieved is None or desired.space.shape != achieved.space.shape:
+        return []
+    return [replace(desired, minus=achieved.path)]
 
 
 def _parse_indices(keep: str, size: int) -> np.ndarray:

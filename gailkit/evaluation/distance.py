@@ -31,17 +31,19 @@ def ended_share(endings: Endings, horizon: int) -> float:
 class DemoDistance:
     """Optimal transport between state-action pairs, which also counts the time spent in the absorbing state.
 
-        distance = (1 - d) W + 2 d
+        distance = (1 - d) W + 2 d + u
 
     W is the Wasserstein-1 distance between the pairs visited, in units of the mean distance between two demonstrated
     pairs. d is the difference between the shares of time that the two sides spend after a termination.
+    u is the share of episodes that miss the demos' usual end, where they have one.
     Where the demos have no actions, it compares states alone.
     """
 
     def __init__(
         self, demos: Demonstrations, observations: ObservationLayout, actions: ActionLayout, horizon: int
     ) -> None:
-        self.actions, self.horizon, self.ended_share = actions, horizon, ended_share(demos.endings, horizon)
+        self.actions, self.horizon, self.usual_end = actions, horizon, demos.usual_end
+        self.ended_share = ended_share(demos.intended_endings, horizon)
         self.sees_actions = demos.has_actions
         chosen = demos.transitions[_spread(np.arange(len(demos.transitions)))]
         points = self._points(chosen.observations, chosen.raw_actions)
@@ -60,7 +62,10 @@ class DemoDistance:
         visited = self._standardized(self._points(observations[rows], raw_actions[rows]))
         endings = Endings(*(np.array([getattr(each, name) for each in episodes]) for name in ("length", "terminated")))
         mismatch = abs(ended_share(endings, self.horizon) - self.ended_share)
-        return (1 - mismatch) * transport_cost(self.points, visited) / self.unit + _ENDING_COST * mismatch
+        cost = (1 - mismatch) * transport_cost(self.points, visited) / self.unit + _ENDING_COST * mismatch
+        if self.usual_end is None:
+            return cost
+        return cost + float(np.mean(1 - self.usual_end.likeness(np.array([each.final_vector for each in episodes]))))
 
     def _points(self, observations: Observations[np.ndarray], raw_actions: np.ndarray) -> np.ndarray:
         # Averaging runs of neighbouring pixels keeps large images affordable.

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import entr
 from torch import Tensor
 
 from gailkit.data.trajectories import Trajectories
+from gailkit.envs.actions import ContinuousActions
 from gailkit.maths.descent import Adam
 from gailkit.optimizers.base import CloningTerm, ExtraLoss
 from gailkit.policies.policy import Policy
@@ -14,6 +16,9 @@ from gailkit.policies.sequences import Sequences, states_along
 from gailkit.settings.schema import CloningSettings
 
 _MAX_GRAD_NORM = 1.0
+# This rounds off the lasso's corner at zero, which TRPO's quadratic model could not follow.
+_ROUNDING = 0.01
+_LEAST_VARIANCE = 0.01
 
 
 class _Draw(NamedTuple):
@@ -44,6 +49,8 @@ class Cloning:
         measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
         noisy = np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
         self.noise_scale = settings.noise * noisy
+        self.continuous_inputs = policy.tensor(noisy)
+        self.penalty_scale = _constant_action_loss(policy, demos)
 
     def adopt_states(self) -> None:
         """Start each window from the state that the policy reaches there. `pretrain` has the same effect.
@@ -58,9 +65,12 @@ class Cloning:
         """Fit the policy to the demos. The step size falls to 0 over the second half."""
         steps = self.settings.steps
         adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
+        whitening = self._whitening() if self.settings.fit == "whitened" and steps else None
         for step in range(steps):
-            loss = self._loss(self._draw())
+            loss = self._loss(self._draw(), whitening)
             adam.descend(loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)))
+        if whitening is not None:  # W (M x) = (W M) x, so the policy needs no layer for M.
+            self.policy.input_layer.weight.data.copy_(self.policy.input_layer.weight.data @ whitening)
         return {"cloning_loss": loss.item()} if steps else {}
 
     def term(self, progress: float) -> ExtraLoss:
@@ -79,15 +89,53 @@ class Cloning:
         sequences = Sequences(observations, first, self.states[tensor(columns)][None])
         return _Draw(columns, sequences, tensor(noise * self.noise_scale))
 
-    def _loss(self, draw: _Draw) -> Tensor:
+    def _loss(self, draw: _Draw, whitening: Tensor | None = None) -> Tensor:
         (columns, sequences, noise), tensor, windows = draw, self.policy.tensor, self.windows
         first, state = sequences.first, sequences.states[0]
         features, motion_states = self.policy.encode(sequences.observations, first, state)
         allowed = sequences.observations.allowed
-        distribution, core_states = self.policy.from_features(features + noise, first, state, allowed)
+        features = features + noise if whitening is None else (features + noise) @ whitening
+        distribution, core_states = self.policy.from_features(features, first, state, allowed)
         if torch.is_grad_enabled():  # The trial weights of a line search must not change the stored states.
             ends = torch.cat([core_states[-1], motion_states[-1]], dim=-1)
             self.states[tensor((columns + 1) % len(self.states))] = ends.detach()
-        valid = windows.valid[:, columns]
-        losses = self.policy.head.cloning_loss(distribution, tensor(windows.raw_actions[:, columns]))
-        return (losses * tensor(valid)).sum() / max(1, int(valid.sum()))
+        valid, targets, head = windows.valid[:, columns], tensor(windows.raw_actions[:, columns]), self.policy.head
+        if self.settings.fit != "broad":
+            targets = head.nearest_target(distribution, targets)
+        losses = head.cloning_loss(distribution, targets)
+        return (losses * tensor(valid)).sum() / max(1, int(valid.sum())) + self._penalty()
+
+    @torch.no_grad()
+    def _whitening(self) -> Tensor:
+        """The symmetric matrix M [F, F] that gives each direction of the demonstrated inputs about the same variance.
+
+        Gradient descent learns last from the directions that vary least. A cue that is seen once in an episode, and
+        differs from its opposite in one entry, is such a direction. One that never varies is dropped.
+        """
+        policy, demos = self.policy, self.demos
+        blank = torch.zeros(1, policy.state_size, device=policy.device)
+        features = policy.encode(demos.observations.map(policy.tensor), policy.tensor(demos.first), blank)[0][:, 0]
+        variances, directions = torch.linalg.eigh(features.T @ features / len(features))
+        gains = variances.clamp(min=0).sqrt() / (variances + _LEAST_VARIANCE)
+        return directions * gains @ directions.T
+
+    def _penalty(self) -> Tensor | float:
+        """sparsity x sum over inputs i of |W[:, i]|  +  weight_decay x the sum of squared weights.
+
+        The first is the group lasso. It switches off whole inputs, and leaves those that the expert acts on.
+        """
+        settings, policy = self.settings, self.policy
+        if not (settings.sparsity or settings.weight_decay):
+            return 0.0
+        by_input = policy.input_layer.weight.square().sum(0)
+        squares = by_input.sum() + policy.hidden_layer.weight.square().sum() + policy.head.linear.weight.square().sum()
+        lasso = (by_input + _ROUNDING**2).sqrt() @ self.continuous_inputs
+        return self.penalty_scale * (settings.sparsity * lasso + settings.weight_decay * squares)
+
+
+def _constant_action_loss(policy: Policy, demos: Trajectories) -> float:
+    """The least loss of a policy that ignores its observation. The penalties are measured in this unit."""
+    features = policy.actions.features(demos.raw_actions[demos.valid])
+    if isinstance(policy.actions, ContinuousActions):
+        return float((features.var(axis=0) / policy.head.gain[: policy.actions.size].cpu().numpy() ** 2).sum())
+    return float(entr(features.mean(axis=0)).sum())

@@ -61,7 +61,7 @@ class Critic(nn.Module):
         next_values, fresh = np.roll(values, -1, axis=0), ended.copy()
         fresh[-1] = True
         next_values[fresh] = self._values(rollout.next_observations[fresh], rollout.next_states[fresh])
-        next_values[rollout.terminated] = rewards.absorbing / (1 - gamma)
+        np.copyto(next_values, rewards.absorbing / (1 - gamma), where=rollout.terminated)
         advantages = generalized_advantages(rewards.steps, values, next_values, ended, gamma, lambda_)
         if not np.isfinite(advantages).all():
             raise GailkitError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from gailkit.data.trajectories import Trajectories
 from gailkit.errors import GailkitError
+from gailkit.learners.anchor import Anchor
 from gailkit.learners.cloning import Cloning
 from gailkit.learners.critic import Critic
 from gailkit.maths.seeds import stream
@@ -24,8 +25,6 @@ _EXPLORING_SHARE = 0.6
 class OnPolicyLearner:
     """Maximises  E[A(s, a) pi(a | s) / pi_old(a | s)] + lambda H(pi) - w L_clone(pi),  where A is the advantage."""
 
-    SAVED = ("critic", "optimizer", "updates")
-
     def __init__(
         self, policy: Policy, settings: Settings, cloning: Cloning | None, publish: Callable[[Actor], None]
     ) -> None:
@@ -35,6 +34,8 @@ class OnPolicyLearner:
         self.critic = Critic(policy, settings.critic, stream(run.seed, "critic"))
         self.optimizer = OPTIMIZERS[run.optimizer](policy, settings, stream(run.seed, "optimizer"))
         self.updates = 0
+        self.anchor = Anchor(policy, settings.cloning.anchor) if settings.cloning.anchor else None
+        self.SAVED = ("critic", "optimizer", "updates", *(["anchor"] if self.anchor else []))
 
     def actor(self) -> Actor:
         return self.policy.actor()
@@ -48,7 +49,10 @@ class OnPolicyLearner:
 
     def _improve_policy(self, rollout: Trajectories, advantages: np.ndarray, progress: float) -> Metrics:
         run, metrics = self.settings.run, {}
-        batch = Batch.from_rollout(rollout, advantages, self.policy, run.entropy_bonus * entropy_scale(progress))
+        if self.anchor and not self.updates:
+            self.anchor.copy(self.policy)
+        entropy_bonus = run.entropy_bonus * entropy_scale(progress)
+        batch = Batch.from_rollout(rollout, advantages, self.policy, entropy_bonus, self.anchor)
         self.updates += 1
         # An untrained critic's advantages are noise, which would undo a policy that is already good.
         if self.updates > self.settings.critic.warmup:

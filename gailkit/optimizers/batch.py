@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from gailkit.policies.distributions import Distribution
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import Sequences
 
+Bonus: TypeAlias = Callable[[Sequences, Tensor, Tensor], Tensor]
+"""(sequences, raw actions, their log-probabilities) -> what to add to the standardised advantages [T, B]."""
+
 
 @dataclass(frozen=True)
 class Batch(Sequences):
@@ -21,14 +24,18 @@ class Batch(Sequences):
 
     raw_actions: Tensor
     advantages: Tensor
-    """Standardised over the rollout, plus the entropy bonus. They are 0 at steps that are not valid."""
+    """Standardised over the rollout, plus any bonus. They are 0 at steps that are not valid."""
     old_outputs: Tensor
     """The action distribution before the update."""
     old_log_probs: Tensor
 
     @staticmethod
     def from_rollout(
-        rollout: Trajectories, advantages: np.ndarray, policy: Policy, entropy_bonus: float = 0.0
+        rollout: Trajectories,
+        advantages: np.ndarray,
+        policy: Policy,
+        entropy_bonus: float = 0.0,
+        bonus: Bonus | None = None,
     ) -> "Batch":
         """Entropy is the mean of -log pi(a | s), so a bonus for it is a bonus for surprising actions."""
         tensor = policy.tensor
@@ -40,6 +47,8 @@ class Batch(Sequences):
             old, _ = policy(observations, first, states[0])
         log_probs = old.log_prob(raw_actions)
         with_bonus = tensor(standardized) - entropy_bonus * (log_probs - log_probs[tensor(valid)].mean())
+        if bonus is not None:
+            with_bonus += bonus(Sequences(observations, first, states), raw_actions, log_probs)
         # With these weights, a plain mean over the batch is the mean over its valid steps.
         weighted = with_bonus * tensor(valid / valid.mean())
         return Batch(observations, first, states, raw_actions, weighted, old.outputs, log_probs)

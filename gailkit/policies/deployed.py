@@ -37,7 +37,7 @@ class DeployedPolicy(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         policy, raw = self.policy, dict(zip(self.leaves, inputs, strict=False))
         rows = inputs[0].shape[0]
-        vectors = [_encode(part, raw[part.path].reshape(rows, -1)) for part in policy.observations.parts]
+        vectors = [_encode(part, part.leaf(raw.__getitem__).reshape(rows, -1)) for part in policy.observations.parts]
         images = [raw[path].reshape(rows, -1) for path in policy.observations.images]
         nothing = torch.zeros(rows, 0)
         seen = Observations(torch.cat(vectors, 1) if vectors else nothing, torch.cat(images, 1) if images else nothing)

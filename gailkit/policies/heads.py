@@ -47,6 +47,10 @@ class Head(nn.Module):
         """How far each demonstrated action [..., A] is from the distribution: [...]."""
         return -distribution.log_prob(raw_actions)
 
+    def nearest_target(self, distribution: Distribution, raw_actions: Tensor) -> Tensor:
+        """Of the raw actions that the environment receives as these, the nearest to the distribution."""
+        return raw_actions
+
     def fit(self, raw_actions: np.ndarray | None) -> None:
         """Adapt to the demonstrated actions [N, A], where there are any."""
 
@@ -84,6 +88,16 @@ class GaussianHead(Head):
         """The squared error of the mean. Likelihood would shrink the noise to nothing on a few memorised pairs."""
         size = self.actions.size
         return ((distribution.outputs[..., :size] - raw_actions) / self.gain[:size]).square().sum(-1)
+
+    def nearest_target(self, distribution: Distribution, raw_actions: Tensor) -> Tensor:
+        """Where the expert's action is at a bound, any mean beyond it is clipped to the same action.
+
+        A controller that saturates is then a simple function for the network, which need not learn the clipping.
+        """
+        mean = distribution.outputs[..., : self.actions.size].detach()
+        low, high = mean.new_tensor(self.actions.low), mean.new_tensor(self.actions.high)
+        is_beyond = ((raw_actions <= low) & (mean < low)) | ((raw_actions >= high) & (mean > high))
+        return torch.where(is_beyond, mean, raw_actions)
 
 
 class CategoricalHead(Head):

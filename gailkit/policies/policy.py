@@ -13,6 +13,7 @@ from gailkit.envs.actions import action_layout, mask_layout
 from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.policies.actor import Actor
 from gailkit.policies.cores import CORES, GRU, LSTM, NoMemory
+from gailkit.policies.cores.gated import GatedCore
 from gailkit.policies.distributions import Distribution
 from gailkit.policies.encoders import Encoder
 from gailkit.policies.fast.actor import ArrayActor
@@ -42,11 +43,15 @@ class Policy(nn.Module):
         super().__init__()
         self.settings, self.core_settings = settings, dict(core_settings or {})
         masks = mask_layout(action_space) if settings.action_masks else None
-        self.observations = ObservationLayout(observation_space, settings.keep_obs, settings.frames_as_channels, masks)
+        self.observations = ObservationLayout(
+            observation_space, settings.keep_obs, settings.frames_as_channels, masks, settings.goal_offset
+        )
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)
         self.core = CORES[settings.core](width, settings.memory, **self.core_settings)
+        if isinstance(self.core, GatedCore) and settings.memory_span > 1:
+            self.core.spread_time_scales(settings.memory_span)
         self.motion = Motion(self.observations.vector_size if settings.motion and self.core.state_size else 0)
         self.state_size = self.core.state_size + self.motion.state_size
         self.input_layer = nn.Linear(self.encoder.size + self.motion.size, width)

@@ -8,6 +8,7 @@ from scipy.stats import wasserstein_distance
 
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.nested import leaf_name
+from gailkit.envs.observations import VectorPart
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.policy import Policy
 
@@ -56,10 +57,12 @@ def pooled(runs: list[list[Entry]]) -> list[Entry]:
 
 def _observation_names(policy: Policy) -> list[str]:
     return [
-        name
-        for part in policy.observations.parts
-        for name in _names(leaf_name(part.path), part.columns, part.categories)
+        name for part in policy.observations.parts for name in _names(_part_name(part), part.columns, part.categories)
     ]
+
+
+def _part_name(part: VectorPart) -> str:
+    return leaf_name(part.path) if part.minus is None else f"({leaf_name(part.path)} - {leaf_name(part.minus)})"
 
 
 def _action_names(policy: Policy) -> list[str]:

@@ -7,7 +7,20 @@ from torch import Tensor
 
 from gailkit.envs.actions import ActionLayout, CategoricalActions
 
-ADDED_SETTINGS: dict[str, Any] = {"policy.frames_as_channels": False, "policy.action_masks": False, "env.wrappers": []}
+ADDED_SETTINGS: dict[str, Any] = {
+    "env.wrappers": [],
+    "policy.frames_as_channels": False,
+    "policy.action_masks": False,
+    "policy.goal_offset": False,
+    "policy.memory_span": 1,
+    "demos.usual_end": False,
+    "cloning.fit": "broad",
+    "cloning.sparsity": 0.0,
+    "cloning.weight_decay": 0.0,
+    "cloning.anchor": 0.0,
+    "discriminator.history": False,
+    "selection.action_error": 0.0,
+}
 """Settings that the first release lacked, at the values that give its behaviour. Its runs get them from here."""
 
 
@@ -19,9 +32,10 @@ def settings_before_they_existed(section: str) -> dict[str, Any]:
 def resume_from_format_1(content: dict[str, Any], actions: ActionLayout) -> dict[str, Any]:
     """Format 1 kept the parts under `trainer`, with a critic and an optimizer even where the run took no steps."""
     old = content["trainer"]
-    parts = {name: old[name] for name in ("policy", "cloning", "health", "schedule")}
+    parts = {name: old[name] for name in ("policy", "cloning", "schedule")}
     parts |= {
         "algorithm": {},
+        "health": old["health"] | {"outcomes": []},
         "selection": old["best"],
         "environments": {"bookmarks": old["bookmarks"]},
         "learner": {"critic": old["critic"], "optimizer": old["optimizer"], "updates": old["schedule"]["iteration"]},

@@ -86,6 +86,8 @@ class DemoSettings(Section):
     """Ignore the demos' actions. It is switched on automatically when they have none."""
     unknown_ends: Literal["auto", "terminated", "truncated"] = "auto"
     """How to read episodes that do not say why they ended."""
+    usual_end: bool = True
+    """Find the kind of state that the demos end in. Only terminations like it are paid, and `best` must reach it."""
     other_env: bool = False
     """Accept demos that were recorded in another task with the same spaces."""
 
@@ -100,12 +102,18 @@ class PolicySettings(Section):
     action_masks: Annotated[bool, BY_TASK] = False
     """Choose only among the actions that the environment's mask allows. Default: true where it gives masks, by an
     `action_masks()` method or in `info["action_mask"]`."""
+    goal_offset: bool = True
+    """Where the observation has the keys `desired_goal` and `achieved_goal`, the networks also see their difference."""
     width: Count = 64
     """Units in each of the two feed-forward layers."""
     memory: Count = 32
     """Units in a recurrent core."""
-    window: Count = 16
-    """Steps that a gradient flows back through a recurrent core."""
+    memory_span: Annotated[Count, BY_TASK] = 1
+    """A GRU's or LSTM's units start with memories from 1 to this many steps. Default: twice the longest
+    demonstration for discrete actions without images, and for any `cloning.fit` but the broad one; else 1."""
+    window: Annotated[Count, BY_TASK] = 16
+    """Steps that a gradient flows back through a recurrent core. Default: 16. With a whitened `cloning.fit`, the
+    longest demonstration, within 32 and 128."""
     motion: bool = True
     """Give a recurrent policy the observation's change since the last step."""
     log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
@@ -131,30 +139,40 @@ class CloningSettings(Section):
     enabled: Annotated[bool, BY_TASK] = True
     """False is `--no-bc`: no cloning start and no cloning term. Default: true, except for `airl`, whose reward learns
     what is wrong with a behaviour only if the policy has shown it."""
+    fit: Annotated[Literal["broad", "sparse", "whitened"], BY_TASK] = "broad"
+    """`broad` fits under much noise, `sparse` switches off the inputs that the expert ignores, and `whitened` finds
+    rare cues. The defaults below follow from it. Default: the one that does best on held-out episodes."""
     steps: Annotated[CountOrZero, BY_TASK] = 1000
-    """Gradient steps of the cloning start. Default: 1,000, rising to 3,000 with many demos: from 4,000 to 8,000
-    steps of continuous actions, without images."""
-    batch_size: Count = 512
-    """Demonstrated steps in a batch."""
-    learning_rate: Positive = 2e-3
-    """Adam's step size in the cloning start."""
+    """Gradient steps of the cloning start. Default: 2,000 when sparse and 1,500 when whitened. When broad, 1,000,
+    rising to 3,000 with many demos: from 4,000 to 8,000 steps of continuous actions, without images."""
+    batch_size: Annotated[Count, BY_TASK] = 512
+    """Demonstrated steps in a batch. Default: 512 when broad, else 256."""
+    learning_rate: Annotated[Positive, BY_TASK] = 2e-3
+    """Adam's step size in the cloning start. Default: 0.002 when broad, else 0.003."""
     noise: Annotated[Weight, BY_TASK] = 0.0
     """The deviation of the noise on standardised inputs. It teaches what to do near the demonstrated states.
-    Default: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for discrete
-    actions, whose sharp boundaries it blurs."""
+    Default when broad: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for
+    discrete actions, whose sharp boundaries it blurs. Otherwise 0.02."""
+    sparsity: Annotated[Weight, BY_TASK] = 0.0
+    """The weight of the group lasso on the inputs, relative to a constant action's loss. Default: 0.002 when sparse."""
+    weight_decay: Annotated[Weight, BY_TASK] = 0.0
+    """The weight of the squared feed-forward weights, in the same unit. Default: 0.0001 when sparse."""
+    anchor: Annotated[Weight, BY_TASK] = 0.0
+    """The weight of the policy's KL divergence from its start, beside standardised advantages. Default: 0.3 where the
+    clone makes almost no error on held-out episodes, else 0."""
     weight: Annotated[Weight, BY_TASK] = 0.5
-    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos."""
+    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor."""
     half_life: Annotated[Positive, BY_TASK] = 0.25
-    """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos."""
+    """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos or an anchor."""
 
 
 class DiscriminatorSettings(Section):
     width: Count = 128
     """Units in each of the two hidden layers."""
-    learning_rate: Positive = 1e-3
-    """Adam's step size."""
-    updates: Count = 10
-    """Gradient steps in an iteration."""
+    learning_rate: Annotated[Positive, BY_TASK] = 1e-3
+    """Adam's step size. Default: 0.001, or 0.003 with `history`."""
+    updates: Annotated[Count, BY_TASK] = 10
+    """Gradient steps in an iteration. Default: 10, or 60 with `history`."""
     batch_size: Count = 256
     """Transitions from each side in a gradient step."""
     replay: Count = 10
@@ -162,6 +180,9 @@ class DiscriminatorSettings(Section):
     gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
     for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
+    history: Annotated[bool, BY_TASK] = False
+    """Show it a summary of the episode so far, under a gradient penalty of 0.01. Default: with `gail`, a recurrent
+    policy, discrete actions and at most 32 inputs."""
     motion: Annotated[bool, BY_TASK] = False
     """Give it the observation's change. Default: true with a recurrent policy, `keep_obs` or `state_only`."""
 
@@ -189,8 +210,9 @@ class CriticSettings(Section):
 
 
 class TRPOSettings(Section):
-    max_kl: Positive = 0.05
-    """The bound on a step's mean KL divergence. It shrinks over the second half of the run."""
+    max_kl: Annotated[Positive, BY_TASK] = 0.05
+    """The bound on a step's mean KL divergence. It shrinks over the second half of the run. Default: 0.05, or 0.01
+    with `cloning.anchor`."""
     damping: Weight = 0.1
     """Added to the Fisher matrix's diagonal."""
     cg_steps: Count = 10
@@ -231,8 +253,12 @@ class SelectionSettings(Section):
     flag, and the return for `rl`."""
     checks: Count = 8
     """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint."""
-    episodes: Count = 8
-    """Greedy episodes in an evaluation. Training never learns from them."""
+    episodes: Annotated[Count, BY_TASK] = 8
+    """Greedy episodes in an evaluation. Training never learns from them. Default: about 4,000 steps' worth, from 8
+    to 48 episodes; 8 with images."""
+    action_error: Annotated[Weight, BY_TASK] = 0.0
+    """The weight, in the distance to the demos, of the policy's error on their actions. Default: 1 for a recurrent
+    policy with discrete actions and no images, else 0."""
     averaged_updates: Count = 8
     """The policy that is tried is a running average over about this many updates; 1 tries the policy itself."""
 

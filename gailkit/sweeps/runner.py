@@ -26,6 +26,7 @@ from gailkit.sweeps.plan import PlannedRun
 from gailkit.training.request import Request, read_request
 from gailkit.training.resuming import first_difference, is_finished, read_resumed_request
 from gailkit.training.task import prepare_task
+from gailkit.training.trials import DECIDED_BY_TRIAL
 
 _MOST_LOSSES = 3
 _RUN_FILE = re.compile(r"run\.json|config\.toml|metrics\.jsonl|(checkpoints|tensorboard)/\w[\w.-]*")
@@ -139,7 +140,8 @@ def _check_same_run(folder: RunFolder, request: Request) -> None:
     stored = folder.read_settings()
     before = flattened(stored)
     # Two defaults follow the run's steps, which may have been raised. And the run may be older than a setting.
-    kept = {name: before[name] for name in ("rollout.steps", "critic.warmup")}
+    # The trials of cloning are not run again.
+    kept = {name: before[name] for name in ("rollout.steps", "critic.warmup", *DECIDED_BY_TRIAL)}
     kept |= {name: before[name] for name in ADDED_SETTINGS.keys() - read_changes(folder.config_path).keys()}
     asked = with_changes(with_defaults(request.settings, kept), {"run.device": "cpu", "rollout.workers": 0})
     with closing(prepare_task(replace(request, settings=asked))) as task:

@@ -81,6 +81,7 @@ def prepare_run(
     ray: str | None,
     config: PathLike | None = None,
     wrappers: Sequence[WrapperLike] = (),
+    on_trials: Callable[[], None] = lambda: None,
 ) -> Runner:
     if resume is None:
         request = read_request(changes, demos, env, wrappers=wrappers)
@@ -88,7 +89,7 @@ def prepare_run(
             given = [demos] if isinstance(demos, str | os.PathLike) else demos if isinstance(demos, Sequence) else []
             inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
             RunFolder(out).output.check([Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
-        return build(request, None if out is None else RunFolder(out), force=force, ray=ray)
+        return build(request, None if out is None else RunFolder(out), force=force, ray=ray, on_trials=on_trials)
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
     folder = RunFolder(resume)

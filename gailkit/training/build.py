@@ -1,5 +1,6 @@
 """The builder: from a request to a run that is ready to go. This is the one place where parts are wired together."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 import torch
@@ -34,11 +35,22 @@ from gailkit.training.torch_state import torch_seeded, torch_threads
 
 
 def build(
-    request: Request, folder: RunFolder | None, resumes: bool = False, force: bool = False, ray: str | None = None
+    request: Request,
+    folder: RunFolder | None,
+    resumes: bool = False,
+    force: bool = False,
+    ray: str | None = None,
+    on_trials: Callable[[], None] = lambda: None,
 ) -> Runner:
     """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
+
+    def before_trials() -> None:
+        if folder is not None and not resumes:
+            folder.check_free(force)  # The user should not wait for a refusal.
+        on_trials()
+
     with torch_threads(1):
-        task = prepare_task(request, workers_are_local=ray in (None, "local"))
+        task = prepare_task(request, ray in (None, "local"), before_trials)
     try:
         if task.instance is not None and ray is not None:
             raise GailkitError("--ray runs workers, and one instance or a vector environment has none. Leave it out.")

@@ -1,5 +1,6 @@
-"""Warnings, with advice, when training goes wrong. Each is given once, and none looks at the environment's reward."""
+"""Warnings, with advice, when training goes wrong. Each is given once, and none changes the run."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -13,22 +14,27 @@ _REJECTED_SHARE = 0.5
 _SURE = 0.01
 _WORSE_EVALUATIONS = 3
 _WORSE_FACTOR = 1.5
+_TIED_EVALUATIONS, _TIED_FACTOR, _CLEAR_DIFFERENCE = 3, 1.02, 0.3
 
 
 class HealthWatch:
-    SAVED = ("recent", "distances", "warned")
+    SAVED = ("recent", "distances", "outcomes", "warned")
 
     def __init__(self, has_cloning_start: bool) -> None:
         self._has_cloning_start = has_cloning_start
         self.recent: deque[dict[str, float]] = deque(maxlen=_RECENT_ITERATIONS)
         self.distances: list[float] = []
+        self.outcomes: list[list[float]] = []
+        """Each evaluation's distance, and its success rate or else its return."""
         self.warned: list[str] = []
 
     def observe(self, metrics: dict[str, float]) -> None:
         self.recent.append(metrics)
         if "check_distance" in metrics:
             self.distances.append(metrics["check_distance"])
-        for name, message in self._problems():
+            outcome = metrics.get("check_success_rate", metrics.get("check_env_return", math.nan))
+            self.outcomes.append([metrics["check_distance"], outcome])
+        for name, message in (*self._problems(), *self._tie()):
             if name not in self.warned:
                 self.warned.append(name)
                 warn(message)
@@ -58,6 +64,18 @@ class HealthWatch:
                 f"For {_WORSE_EVALUATIONS} evaluations the policy has been further from the demos ({latest[-1]:.2f}) "
                 f"than its cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
                 "--set trpo.max_kl=0.01 or a larger cloning.weight; --algo bc may be all that these demos need.",
+            )
+
+    def _tie(self) -> Iterator[tuple[str, str]]:
+        """Equal distances are no fault where the policies are known to be equally good."""
+        least = min((distance for distance, _ in self.outcomes), default=0.0)
+        tied = np.array([outcome for distance, outcome in self.outcomes if distance <= _TIED_FACTOR * least])
+        if len(tied) >= _TIED_EVALUATIONS and not np.ptp(tied) <= _CLEAR_DIFFERENCE * np.abs(tied).max():
+            how = "there is no reward to compare them by" if np.isnan(tied).any() else "their results differ widely"
+            yield (
+                "tie",
+                f"The distance to the demos cannot tell {len(tied)} checkpoints apart ({least:.2f} each), and {how}. "
+                "`best` is a guess among them. Compare it with `last`, or choose with --select success or return.",
             )
 
     def _full_series(self, name: str) -> list[float]:

@@ -5,6 +5,7 @@ import math
 import gymnasium as gym
 
 from gailkit.algorithms import recipe_of
+from gailkit.data.history import BLOCKS
 from gailkit.envs.observations import ObservationLayout
 from gailkit.errors import GailkitError
 from gailkit.processes.machine import usable_memory
@@ -44,7 +45,10 @@ def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, 
 
     return {
         "rollout.envs or rollout.steps": rollout.envs * _ENV_BYTES + learns * steps * (4 * observation + activations),
-        "discriminator.replay": has_discriminator * replayed * observation * (2 if judge.motion else 1),
+        "discriminator.replay": has_discriminator
+        * replayed
+        * observation
+        * (1 + judge.motion + BLOCKS * judge.history),
         "discriminator.batch_size": has_discriminator * 2 * judge.batch_size * _FLOAT * (observation + 4 * judge.width),
         "discriminator.width": has_discriminator * network(judge.width),
         "critic.width": network(critic.width),

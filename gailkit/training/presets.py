@@ -47,17 +47,53 @@ _WARMUP_WITH_MANY_STEPS = 4
 _LEAST_SPACING = 0.03
 
 
+_SHARP_FIT: Preset = {"cloning.noise": 0.02, "cloning.batch_size": 256, "cloning.learning_rate": 3e-3}
+FITS: dict[str, Preset] = {
+    "broad": {},
+    "sparse": _SHARP_FIT | {"cloning.steps": 2000, "cloning.sparsity": 0.002, "cloning.weight_decay": 1e-4},
+    "whitened": _SHARP_FIT | {"cloning.steps": 1500},
+}
+ANCHORED: Preset = {
+    "run.entropy_bonus": 0.0,
+    "cloning.weight": 3.0,
+    "cloning.half_life": 1.0,
+    "critic.warmup": 4,
+    "trpo.max_kl": 0.01,
+}
+# One step in an episode may be all that shows a lapse of memory, so the discriminator must be sharp.
+HISTORY: Preset = {
+    "discriminator.updates": 60,
+    "discriminator.learning_rate": 3e-3,
+    "discriminator.gradient_penalty": 0.01,
+}
+_MOST_INPUTS_WITH_HISTORY = 32
+_SPAN_WITHOUT_DEMOS = 200
+_EVALUATION_STEPS = 4000
+
+
 def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | None) -> Settings:
+    """`cloning.fit` and `cloning.anchor` are taken as they stand. `training/trials.py` chooses them."""
     recipe, continuous = recipe_of(settings), isinstance(policy.actions, ContinuousActions)
-    has_images = bool(policy.observations.images)
+    has_images, fit = bool(policy.observations.images), settings.cloning.fit
     leans_on_cloning = recipe.leans_on_cloning and settings.cloning.enabled and continuous and not has_images
+    recalls_cues = bool(policy.state_size) and not continuous and not has_images
+    has_history = recalls_cues and policy.observations.vector_size <= _MOST_INPUTS_WITH_HISTORY
+    settings = with_defaults(settings, {"discriminator.history": has_history and recipe.reads_history})
+    span = _SPAN_WITHOUT_DEMOS if demos is None else 2 * int(demos.endings.lengths.max())
     presets: list[tuple[Any, Preset]] = [
         (not continuous, DISCRETE_ACTIONS),
         (continuous, CONTINUOUS_ACTIONS),
         (has_images, IMAGES),
         (demos and demos.endings.terminated.mean() > 0.5, EXPERT_SEEKS_AN_END),
         (policy.state_size or settings.policy.keep_obs or settings.demos.state_only, HIDDEN_MOTION),
+        (recalls_cues, {"selection.action_error": 1.0}),
+        (recalls_cues or (policy.state_size and fit != "broad"), {"policy.memory_span": span}),
+        (settings.discriminator.history, HISTORY),
+        (settings.demos.usual_end and not has_images, _by_episode_length(demos)),
         (leans_on_cloning, _by_demonstrated_steps(demos)),
+        (True, FITS[fit]),
+        (fit == "whitened", {"policy.window": min(max(span // 2, 32), 128)}),
+        (settings.cloning.anchor, ANCHORED),
         (settings.run.init_from or (demos and not recipe.imitates), GOOD_START),
         (True, dict(recipe.preset)),
     ]
@@ -68,6 +104,13 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
     return with_defaults(settings, defaults)
+
+
+def _by_episode_length(demos: Demonstrations | None) -> Preset:
+    """Each episode of an evaluation shows one end, so more of them are played where they are short."""
+    if demos is None:
+        return {}
+    return {"selection.episodes": int(np.clip(_EVALUATION_STEPS / demos.endings.lengths.mean(), 8, 48))}
 
 
 def _with_budget(settings: Settings, policy: Policy) -> Settings:

@@ -24,7 +24,7 @@ from gailkit.settings.schema import Settings
 from gailkit.settings.toml import flattened, read_changes, with_changes
 
 DemosLike: TypeAlias = str | os.PathLike[str] | Demos | Sequence[str | os.PathLike[str] | Demos] | None
-_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "width", "memory", "motion")
+_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "goal_offset", "width", "memory", "motion")
 
 
 @dataclass(frozen=True)

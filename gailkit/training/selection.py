@@ -10,6 +10,7 @@ from gailkit.algorithms import recipe_of
 from gailkit.collectors.base import Environments
 from gailkit.collectors.episodes import Played, Player
 from gailkit.envs.success import success_rate
+from gailkit.evaluation.action_error import action_errors
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.evaluation.selectors import SELECTORS
 from gailkit.maths.seeds import derived_seed
@@ -31,6 +32,7 @@ class Selection:
     def __init__(self, task: Task) -> None:
         policy, settings, demos = task.policy, task.settings.selection, task.demos
         self.candidate, self.chosen = copy.deepcopy(policy), copy.deepcopy(policy)
+        self.demos, self.action_error_weight = demos, settings.action_error
         self.position: Metrics | None = None
         """Where in the run the chosen policy comes from."""
         self.least_cost, self.averaged_updates = math.inf, settings.averaged_updates
@@ -57,7 +59,7 @@ class Selection:
         return environments.play(self.player, self.candidate.actor(), self.seeds)
 
     def judge(self, played: list[Played], position: Metrics) -> Metrics:
-        distance = 0.0 if self.distance is None else self.distance(played)
+        distance = 0.0 if self.distance is None else self.distance(played) + self._forgetting()
         cost = self.selector(played, distance)
         is_best = cost <= self.least_cost or self.position is None
         if is_best:
@@ -71,3 +73,9 @@ class Selection:
             "check_env_return": float(np.mean([episode.env_return for episode in played])),
             **({} if rate is None else {"check_success_rate": rate}),
         }
+
+    def _forgetting(self) -> float:
+        """A policy that has lost its memory visits the same states, but no longer predicts the demonstrated actions."""
+        if not (self.action_error_weight and self.demos and self.demos.has_actions):
+            return 0.0
+        return self.action_error_weight * action_errors(self.candidate, self.demos.steps).relative

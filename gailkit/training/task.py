@@ -1,8 +1,10 @@
 """From a request to a checked task: the policy, the demonstrations, and fully resolved settings."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
@@ -20,6 +22,7 @@ from gailkit.data.demonstrations import (
     observation_changes,
     settle_endings,
 )
+from gailkit.data.usual_end import UsualEnd
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
 from gailkit.envs.actions import mask_layout
@@ -48,6 +51,7 @@ from gailkit.training.presets import with_presets
 from gailkit.training.request import Request
 from gailkit.training.schedule import evaluation_horizon
 from gailkit.training.torch_state import torch_seeded
+from gailkit.training.trials import with_trials
 from gailkit.version import __version__
 
 _SUMMARY_STEPS = 1000
@@ -87,7 +91,10 @@ class Task:
         }
 
 
-def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
+def prepare_task(
+    request: Request, workers_are_local: bool = True, before_trials: Callable[[], None] = lambda: None
+) -> Task:
+    """`before_trials` is called if ways to clone are about to be tried, which takes some seconds."""
     settings, source = _settle_actions(request), request.source
     settings = with_changes(
         settings, {"env.id": source.id, "env.kwargs": source.kwargs, "env.wrappers": source.stored.env_wrappers}
@@ -104,16 +111,17 @@ def prepare_task(request: Request, workers_are_local: bool = True) -> Task:
         episodes = _episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settle_selection(settings, episodes, env), env)
-        policy = _new_policy(request, settings, env)
+        policy = _new_policy(request, env, None, settings)
         demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
-        if request.start is None and demos is not None:
-            _scale(policy, demos)
-        elif request.start is None and not settings.rollout.single_env:  # That one's steps are announced first.
-            scale_by_random_steps(policy, env, settings)
         if is_only_one:
             horizon = evaluation_horizon(settings, demos, time_limit(env))
             settings = with_one_instance(settings, env, policy, demos, horizon)
-        settings = with_hardware(with_presets(settings, policy, demos), policy, env)
+        new_policy = partial(_new_policy, request, env, demos)
+        settings = with_trials(with_hardware(settings, policy, env), policy, demos, new_policy, before_trials)
+        settings = with_presets(settings, policy, demos)
+        policy = new_policy(settings)
+        if request.start is None and demos is None and not settings.rollout.single_env:
+            scale_by_random_steps(policy, env, settings)  # A single instance's steps are announced first.
         check_memory(settings, env, workers_are_local)
         if demos is not None:
             warn_if_longer(demos.endings.lengths, time_limit(env), source)
@@ -127,6 +135,8 @@ def _settle_actions(request: Request) -> Settings:
     settings, recipe, algo = request.settings, recipe_of(request.settings), request.settings.run.algo
     if not recipe.takes_steps and not settings.cloning.enabled:
         raise GailkitError(f"--algo {algo} with --no-bc would learn nothing. Leave out one of them.")
+    if settings.discriminator.history and recipe.discriminator and not recipe.reads_history:
+        raise GailkitError(f"The reward of --algo {algo} reads one step. Leave out discriminator.history.")
     lacks_actions = request.demos is not None and not request.demos.has_actions
     if (lacks_actions or settings.demos.state_only) and recipe.needs_actions:
         cause = f"{request.demos_name} has none" if lacks_actions else "--state-only hides them"
@@ -176,13 +186,15 @@ def _check_same_task(request: Request, recorded_in: str) -> None:
     warn(f"{problem} Their spaces fit, so training goes on.")
 
 
-def _new_policy(request: Request, settings: Settings, env: gym.Env) -> Policy:
+def _new_policy(request: Request, env: gym.Env, demos: Demonstrations | None, settings: Settings) -> Policy:
     with torch_seeded(derived_seed(settings.run.seed, "policy")):
         policy = Policy(env.observation_space, env.action_space, settings.policy, settings.core.model_dump())
     if request.start is not None:
         check_policy_fits(request.start, env, request.source.name)
         noise = {} if settings.policy.log_std is None else {"head.constants": policy.head.constants.clone()}
         policy.load_state_dict(request.start.state_dict() | noise)
+    elif demos is not None:
+        _scale(policy, demos)
     return policy
 
 
@@ -192,11 +204,14 @@ def _demonstrations(episodes: list[Episode], policy: Policy, settings: Settings,
         (policy.observations, policy.actions),
     )
     steps = encode_episodes(episodes, endings, *layouts, settings.demos.subsample, settings.run.seed)
-    if not policy.state_size:  # Only a recurrent state has a use for the steps that subsampling left out.
+    usual_end = UsualEnd.of(steps, policy.observations.real) if settings.demos.usual_end else None
+    if not (
+        policy.state_size or settings.discriminator.history
+    ):  # Only a memory has a use for the steps that subsampling left out.
         steps = steps[steps.valid[:, 0]]
     rewards = [episode.rewards for episode in episodes if episode.rewards is not None]
     curve = return_curve(rewards) if len(rewards) == len(episodes) else None
-    return Demonstrations(steps, endings, [episode.total_reward for episode in episodes], curve)
+    return Demonstrations(steps, endings, [episode.total_reward for episode in episodes], curve, usual_end)
 
 
 def scale_by_random_steps(policy: Policy, env: gym.Env, settings: Settings) -> None:

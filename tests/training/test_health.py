@@ -61,3 +61,17 @@ def test_rejected_steps_are_no_problem_once_the_policy_is_sure_of_its_actions():
     """As after cloning an expert that always pushes one way."""
     assert warnings_of([{"step_fraction": 0.0, "entropy": 1e-6}] * 30) == []
     assert len(warnings_of([{"step_fraction": 0.0, "entropy": 0.3}] * 30)) == 1
+
+
+@pytest.mark.parametrize(
+    ("distances", "rates", "expected"),
+    [
+        ([0.265] * 3, [1.0, 0.5, 0.5], "their results differ widely"),
+        ([0.265] * 3, [float("nan")] * 3, "no reward to compare them by"),
+        ([0.265] * 3, [1.0, 1.0, 0.9], None),
+        ([0.265, 0.3, 0.3], [1.0, 0.5, 0.5], None),
+    ],
+)
+def test_a_distance_that_cannot_tell_unequal_checkpoints_apart_is_reported(distances, rates, expected):
+    log = [{"check_distance": each, "check_success_rate": rate} for each, rate in zip(distances, rates, strict=True)]
+    assert [expected in message for message in warnings_of(log)] == ([True] if expected else [])

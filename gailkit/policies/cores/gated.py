@@ -22,6 +22,17 @@ class GatedCore(Core):
         for block in (*self.weight_ih.data.split(size), *self.weight_hh.data.split(size)):
             nn.init.orthogonal_(block)
 
+    def spread_time_scales(self, span: int) -> None:
+        """Start the units with memories that last from 1 to `span` steps (Tallec and Ollivier, 2018).
+
+        A gate with bias b keeps sigmoid(b) of the state at each step, so the state lasts about exp(b) steps. At b = 0
+        a cue is gone after a few steps, and so is the gradient that could teach the core to keep it.
+        """
+        self._bias_to_keep(torch.linspace(1, span, self.output_size).log())
+
+    def _bias_to_keep(self, bias: Tensor) -> None:
+        raise NotImplementedError
+
     @property
     def weights(self) -> GateWeights:
         return GateWeights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)

@@ -18,6 +18,9 @@ class GRU(GatedCore):
     gate_count = 3
     scan_type = GRUScan
 
+    def _bias_to_keep(self, bias: Tensor) -> None:
+        self.bias_ih.data[2 * len(bias) :] = bias
+
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         a_n, a_r, a_z = linear(inputs, self.weight_ih, self.bias_ih).chunk(3, dim=-1)
         c_r, c_z, c_n = linear(state, self.weight_hh, self.bias_hh).chunk(3, dim=-1)

@@ -22,6 +22,9 @@ class LSTM(GatedCore):
         self.state_size = 2 * size
         self.bias_ih.data[size : 2 * size] = 1.0  # An open forget gate remembers until training says otherwise.
 
+    def _bias_to_keep(self, bias: Tensor) -> None:
+        self.bias_ih.data[: 2 * len(bias)] = torch.cat([-bias, bias])
+
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         output, memory = state.chunk(2, dim=-1)
         gates = linear(inputs, self.weight_ih, self.bias_ih) + linear(output, self.weight_hh, self.bias_hh)

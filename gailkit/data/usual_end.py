@@ -1,0 +1,58 @@
+"""Where the demonstrator's episodes end. It tells a landing from a crash, with no reward and no success flag."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gailkit.data.trajectories import Trajectories
+
+_TAIL_SHARE = 0.1
+_SETTLED_SPREAD = 0.3
+_LEAST_SPREAD = 0.15
+_TOLERANCE = 2.0
+
+
+@dataclass(frozen=True)
+class UsualEnd:
+    """The entries of the observation that settle: they vary along the demos, and much less where the demos end.
+
+    A lander's height and speed settle, and its place on the ground does not. In a gait nothing settles.
+    """
+
+    columns: np.ndarray
+    center: np.ndarray
+    tolerance: np.ndarray
+
+    @staticmethod
+    def of(steps: Trajectories, is_real: np.ndarray) -> "UsualEnd | None":
+        """From whole episodes [N, 1]. `is_real` [D] marks the entries that are measurements. None if none settles."""
+        steps, ends = steps.flat(), _ends(steps.flat())
+        along, at_ends = steps.observations.vector.std(axis=0), ends.std(axis=0)
+        columns = np.flatnonzero(is_real & (along > 1e-6) & (at_ends < _SETTLED_SPREAD * along))
+        if not len(columns):
+            return None
+        # A few episodes understate how much the ends vary.
+        spread = np.hypot(at_ends, _LEAST_SPREAD * along)
+        return UsualEnd(columns, ends.mean(axis=0)[columns], _TOLERANCE * spread[columns])
+
+    def likeness(self, vectors: np.ndarray) -> np.ndarray:
+        """Final observations [..., D] -> [...]:  1 / max(1, m)^2,  where m is the mean squared miss in tolerances.
+
+        It is 1 for an end like the demonstrator's. It falls slowly, so a gentle crash still beats a violent one.
+        """
+        misses = (vectors[..., self.columns].astype(np.float64) - self.center) / self.tolerance
+        return np.maximum(1.0, np.square(misses).mean(axis=-1)) ** -2
+
+
+def _ends(steps: Trajectories) -> np.ndarray:
+    """[M, D] the final observations of the episodes that terminate, if most do, and else the others' last tenths.
+
+    A time limit cuts an episode anywhere, so there an entry has settled only if it stays put for a while.
+    """
+    last = np.flatnonzero(steps.ended)
+    terminated, following = steps.terminated[last], steps.next_observations.vector
+    if terminated.mean() > 0.5:
+        return following[last[terminated]]
+    lengths = np.diff([-1, *last])
+    tails = zip(last[~terminated], np.ceil(_TAIL_SHARE * lengths[~terminated]).astype(int), strict=True)
+    return np.concatenate([following[end + 1 - count : end + 1] for end, count in tails])

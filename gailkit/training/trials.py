@@ -1,0 +1,117 @@
+"""Choosing how to clone, by trial: fit each way to most of the demos, and judge it on the rest."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gailkit.algorithms import recipe_of
+from gailkit.data.demonstrations import Demonstrations
+from gailkit.data.trajectories import Trajectories
+from gailkit.envs.actions import ContinuousActions
+from gailkit.evaluation.action_error import action_errors
+from gailkit.learners.cloning import Cloning
+from gailkit.maths.seeds import stream
+from gailkit.policies.policy import Policy
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_changes, with_defaults
+from gailkit.training.presets import with_presets
+
+DECIDED_BY_TRIAL = ("cloning.fit", "cloning.anchor")
+_HELD_OUT_EVERY = 5
+_LEAST_STEPS = 20
+_MOST_WHITENED_INPUTS = 1024
+_CLEAR_GAIN = 0.7
+_TRUSTED_ERROR, _TRUSTED_MISTAKES_PER_EPISODE = 0.05, 0.5
+_ANCHOR = 0.3
+
+
+class Trial(NamedTuple):
+    error: float
+    """Relative to a constant action's, as the mean over the fitted and the held-out part.
+
+    A few held-out episodes can be right by luck, and the fitted part shows a clone that has missed a rare cue.
+    """
+    is_trusted: bool
+    """Whether the clone is so good on the held-out part that updates could hardly do more than harm it."""
+
+
+def with_trials(
+    settings: Settings,
+    policy: Policy,
+    demos: Demonstrations | None,
+    new_policy: Callable[[Settings], Policy],
+    on_start: Callable[[], None],
+) -> Settings:
+    """Decide `cloning.fit` and `cloning.anchor`. `new_policy` makes an untrained policy like `policy`."""
+    recipe = recipe_of(settings)
+    if not (recipe.takes_steps and recipe.leans_on_cloning):
+        settings = with_defaults(settings, {"cloning.anchor": 0.0})
+    if demos is None or not _needs_trials(settings, policy, demos):
+        return settings
+    on_start()
+    held_out, trials = hold_out(demos.steps), {}
+    for fit in _fits_to_try(settings, policy):
+        tried = with_presets(with_changes(settings, {"cloning.fit": fit}), policy, demos)
+        trials[fit] = _try(tried, new_policy(tried), demos, held_out)
+        if not trials[fit].error:
+            break
+    fit = choose({name: trial.error for name, trial in trials.items()}, bool(policy.observations.real.any()))
+    return with_defaults(settings, {"cloning.fit": fit, "cloning.anchor": _ANCHOR * trials[fit].is_trusted})
+
+
+def choose(errors: dict[str, float], has_measurements: bool) -> str:
+    """The fit with the least error. Where the inputs are measurements, the first stays unless another is far better.
+
+    Held-out episodes are still the expert's. They cannot show how a fit does in the states near them, where a policy
+    soon finds itself, and which the first fit is made for.
+    """
+    first, best = next(iter(errors)), min(errors, key=errors.__getitem__)
+    return best if errors[best] < (_CLEAR_GAIN if has_measurements else 1.0) * errors[first] else first
+
+
+def _needs_trials(settings: Settings, policy: Policy, demos: Demonstrations) -> bool:
+    """Trials take too long on images. A resumed run has their result in its settings."""
+    if all(map(settings.is_given, DECIDED_BY_TRIAL)) or settings.run.init_from or policy.observations.images:
+        return False
+    cloning = with_presets(settings, policy, demos).cloning
+    return cloning.enabled and cloning.steps > 0 and demos.has_actions and len(demos.transitions) >= _LEAST_STEPS
+
+
+def _fits_to_try(settings: Settings, policy: Policy) -> list[str]:
+    """With goals, the broad fit learns the few demonstrated ones by heart, so there the sparse one comes first."""
+    if settings.is_given("cloning.fit"):
+        return [settings.cloning.fit]
+    has_goals = any(part.minus for part in policy.observations.parts)
+    fits = ["sparse", "broad"] if has_goals else ["broad", "sparse"]
+    seeks_cues = policy.state_size and policy.input_layer.in_features <= _MOST_WHITENED_INPUTS
+    return [*fits, "whitened"] if seeks_cues else fits
+
+
+def hold_out(steps: Trajectories) -> np.ndarray:
+    """[N, 1] every fifth episode, and at least one. A single episode gives every fifth of 20 equal stretches."""
+    groups = steps.extras["episode"]
+    if not groups.any():
+        return (np.arange(len(steps)) * 20 // len(steps) % _HELD_OUT_EVERY == 2)[:, None]
+    return groups % _HELD_OUT_EVERY == min(_HELD_OUT_EVERY - 1, groups.max())
+
+
+def _try(settings: Settings, policy: Policy, demos: Demonstrations, held_out: np.ndarray) -> Trial:
+    seen, unseen = (_part(demos.steps, rows, policy) for rows in (~held_out, held_out))
+    if not (seen.valid.any() and unseen.valid.any()):
+        return Trial(1.0, False)
+    Cloning(policy, seen, settings.cloning, stream(settings.run.seed, "trial")).pretrain()
+    fitted, fresh = action_errors(policy, seen), action_errors(policy, unseen)
+    if isinstance(policy.actions, ContinuousActions):
+        is_trusted = fresh.relative <= _TRUSTED_ERROR
+    else:
+        is_trusted = fresh.policy.sum() * demos.endings.lengths.mean() <= _TRUSTED_MISTAKES_PER_EPISODE
+    return Trial((fitted.relative + fresh.relative) / 2, bool(is_trusted))
+
+
+def _part(steps: Trajectories, rows: np.ndarray, policy: Policy) -> Trajectories:
+    """A recurrent policy still needs the other steps of an episode that both parts share, for its memory."""
+    episodes = steps.extras["episode"]
+    kept = np.isin(episodes, episodes[rows]) if policy.state_size else rows
+    return replace(steps, valid=steps.valid & rows)[kept[:, 0]]

@@ -1,0 +1,1 @@
+"""Environments and scripted experts for `benchmark_tasks.py`."""
