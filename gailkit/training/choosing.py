@@ -1,17 +1,24 @@
-"""Settling `--select`, and refusing before any work a choice that would have nothing to go by."""
+"""Settling `--select`, and refusing as early as possible a choice that would have nothing to go by."""
 
 import math
 
 import gymnasium as gym
 
 from gailkit.algorithms import recipe_of
+from gailkit.collectors.episodes import Played
 from gailkit.demos.episode import Episode
 from gailkit.envs.actions import random_action
 from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
 from gailkit.envs.success import success_in
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, warn
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_defaults
+
+_NO_SUCCESS = (
+    "--select success needs is_success or success in an episode's last info, and the environment gives neither. "
+    "Add --wrapper MarkSuccess, or set the flag in a wrapper of your own."
+)
+_NO_REWARDS = "--select return needs rewards, and the environment gives none. Leave it out."
 
 
 def settle_selection(settings: Settings, episodes: list[Episode], env: gym.Env) -> Settings:
@@ -25,14 +32,25 @@ def settle_selection(settings: Settings, episodes: list[Episode], env: gym.Env) 
         all(each.rewards is None for each in episodes),
     )
     if by == "success" and may_try and lacks_success and _random_episode(env)[1] is None:
-        raise GailkitError(
-            "--select success needs is_success or success in an episode's last info, and the environment gives "
-            "neither. Add --wrapper MarkSuccess, or set the flag in a wrapper of your own."
-        )
+        raise GailkitError(_NO_SUCCESS)
     if by == "return" and may_try and lacks_rewards and math.isnan(_random_episode(env)[0]):
-        raise GailkitError("--select return needs rewards, and the environment gives none. Leave it out.")
+        raise GailkitError(_NO_REWARDS)
     # The last policy itself is meant, and not an average that trails it.
     return with_defaults(settings, {"selection.averaged_updates": 1}) if by == "last" else settings
+
+
+def check_first_evaluation(settings: Settings, played: list[Played], expert_has_success: bool) -> None:
+    """It comes before any step of training, and shows what `settle_selection` could not try or took on trust."""
+    by = settings.selection.by
+    if by == "return" and all(math.isnan(episode.env_return) for episode in played):
+        raise GailkitError(_NO_REWARDS)
+    if by == "success" and all(episode.success is None for episode in played):
+        if settings.rollout.single_env and not expert_has_success:
+            raise GailkitError(_NO_SUCCESS)
+        warn(
+            "No episode of the first evaluation had is_success or success in its last info. Until one has, "
+            "--select success counts them all as failures. If the environment never sets it, add --wrapper MarkSuccess."
+        )
 
 
 def selector_name(settings: Settings) -> str:

@@ -16,7 +16,7 @@ from gailkit.evaluation.selectors import SELECTORS
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
-from gailkit.training.choosing import selector_name
+from gailkit.training.choosing import check_first_evaluation, selector_name
 from gailkit.training.schedule import evaluation_horizon
 from gailkit.training.task import Task
 
@@ -32,7 +32,7 @@ class Selection:
     def __init__(self, task: Task) -> None:
         policy, settings, demos = task.policy, task.settings.selection, task.demos
         self.candidate, self.chosen = copy.deepcopy(policy), copy.deepcopy(policy)
-        self.demos, self.action_error_weight = demos, settings.action_error
+        self.task, self.demos, self.action_error_weight = task, demos, settings.action_error
         self.position: Metrics | None = None
         """Where in the run the chosen policy comes from."""
         self.least_cost, self.averaged_updates = math.inf, settings.averaged_updates
@@ -59,6 +59,8 @@ class Selection:
         return environments.play(self.player, self.candidate.actor(), self.seeds)
 
     def judge(self, played: list[Played], position: Metrics) -> Metrics:
+        if self.position is None:
+            check_first_evaluation(self.task.settings, played, self.task.record.expert_success_rate is not None)
         distance = 0.0 if self.distance is None else self.distance(played) + self._forgetting()
         cost = self.selector(played, distance)
         is_best = cost <= self.least_cost or self.position is None

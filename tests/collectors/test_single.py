@@ -139,6 +139,24 @@ def test_a_factory_that_returns_one_instance_twice_is_refused_and_scores_truly_w
     assert gailkit.evaluate(run, env=lambda: instance, single_env=True).returns == gailkit.evaluate(run).returns
 
 
+@pytest.mark.parametrize(("by", "cause"), [("success", "Add --wrapper MarkSuccess"), ("return", "needs rewards")])
+def test_a_selector_with_nothing_to_go_by_is_refused_after_one_evaluation(demos, by, cause):
+    def unpaid():
+        return gym.wrappers.TransformReward(gym.make("OddReach-v0"), lambda reward: None)
+
+    with pytest.raises(GailkitError, match=cause):
+        gailkit.train(demos, env=unpaid, steps=64, select=by, single_env=True, out="run", settings=SMALL)
+    assert ["open", *["step"] * LIMIT, "close"] == LOG
+
+
+def test_where_the_demos_have_success_flags_their_lack_in_the_environment_is_a_warning(demos):
+    given = gailkit.load_demos(demos)
+    given = replace(given, episodes=[replace(each, success=True) for each in given.episodes])
+    with pytest.warns(GailkitWarning, match="No episode of the first evaluation had is_success"):
+        gailkit.train(given, env="OddReach-v0", algo="bc", select="success", single_env=True, out="run", settings=SMALL)
+    assert RunFolder("run").has_checkpoint("best")
+
+
 def test_instances_that_share_an_array_score_truly(run):
     assert gailkit.evaluate(run, env="OddSharedBuffer-v0") == gailkit.evaluate(run)
 
