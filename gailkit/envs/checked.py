@@ -4,8 +4,8 @@ Gymnasium's checker looks at the first step only, and merely warns. But an obser
 cast and reshaped into something that trains without any error, and teaches nothing.
 """
 
+import inspect
 import math
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -49,6 +49,8 @@ class Checked(gym.Wrapper):
         try:
             result = self.env.reset(seed=seed, **({} if options is None else {"options": options}))
         except Exception as error:
+            if isinstance(error, TypeError) and _has_old_reset(self.env):
+                raise GailkitError(_OLD_RESET) from error
             raise failure("reset", error) from error
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
             raise GailkitError(_OLD_RESET)
@@ -95,16 +97,26 @@ def note_left_out(env: gym.Env) -> None:
 
 
 def failure(method: str, error: Exception) -> GailkitError:
-    """An error from inside an environment. One written for the old gym package fails in Gymnasium's wrappers."""
+    """An error from inside an environment."""
     if isinstance(error, GailkitError):
         return GailkitError(*error.args)
+    # An old step() may fail inside any wrapper that unpacks it, and then only Python's words tell what it returned.
     if method == "step" and isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
         return GailkitError(_OLD_STEP)
-    if method == "reset" and re.search("unexpected keyword argument '(seed|options)'", str(error)):
-        return GailkitError(_OLD_RESET)
     return GailkitError(
         f"The environment raised an error in {method}(): {type(error).__name__}: {error}. --debug shows where."
     )
+
+
+def _has_old_reset(env: gym.Env) -> bool:
+    """Whether the environment, or a wrapper around it, cannot be given `seed` and `options`."""
+    try:
+        inspect.signature(env.reset).bind_partial(seed=None, options=None)
+    except TypeError:
+        return True
+    except ValueError:  # Compiled code may have no signature.
+        return False
+    return isinstance(env, gym.Wrapper) and _has_old_reset(env.env)
 
 
 def observation_check(space: spaces.Space, batch: tuple[int, ...] = (), where: str = "") -> Callable[[Any], Any]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gailkit.envs.checked import OLD_GYM, Checked
 from gailkit.envs.simulators import prepare_simulators
@@ -180,7 +180,7 @@ class EnvSource:
         env = self._build({**self.kwargs, **more_kwargs})
         if (batch := adapt(env)) is not None:
             return self._first_of(batch)
-        if any(base.__module__ == "gym.core" for base in type(env).__mro__):
+        if _is_old_gym(type(env)):
             raise GailkitError(f"The environment is written for the old gym package. {OLD_GYM}")
         if not isinstance(env, gym.Env):
             raise GailkitError(
@@ -214,11 +214,13 @@ class EnvSource:
     def _build(self, kwargs: dict[str, Any]) -> Any:
         if self.module is not None:
             import_user_module(self.module)
+        maker = getattr(self.recipe, "entry_point", None)
         try:
             prepare_simulators(self.recipe)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
                 if isinstance(self.recipe, EnvSpec):
+                    maker = load_env_creator(maker) if isinstance(maker, str) else maker
                     return gym.make(self.recipe, **{"disable_env_checker": True, **kwargs})
                 return self.recipe(**kwargs)
         except (gym.error.DependencyNotInstalled, ImportError) as error:
@@ -227,9 +229,13 @@ class EnvSource:
             raise GailkitError(f"Cannot build {self.name}: {error}") from error
         except Exception as error:
             cure = "Check --env-kwargs." if kwargs else "Check that it builds by itself."
-            if "Gym is incompatible" in str(error):
+            if _is_old_gym(maker):
                 raise GailkitError(f"{self.name} is written for the old gym package. {OLD_GYM}") from error
             raise GailkitError(f"Cannot build {self.name}: {type(error).__name__}: {error}. {cure}") from error
+
+
+def _is_old_gym(maker: object) -> bool:
+    return any(base.__module__ == "gym.core" for base in getattr(maker, "__mro__", ()))
 
 
 def _registered(name: str) -> EnvSpec | None:

@@ -102,7 +102,9 @@ def test_a_fault_is_noticed_at_any_step(run):
 @pytest.mark.parametrize(
     ("space", "value", "message"),
     [
-        (IMAGE, np.zeros((16, 12, 3)), "holds float64, and its space is an image"),
+        (IMAGE, np.full((16, 12, 3), 0.5), "holds float64, and its space is an image"),
+        (IMAGE, np.full((16, 12, 3), 256.0), "holds float64, and its space is an image"),
+        (IMAGE, np.full((16, 12, 3), np.nan), "holds float64, and its space is an image"),
         (IMAGE, np.zeros((3, 16, 12), np.uint8), "axes are in another order"),
         (IMAGE, np.full((16, 12, 3), 256), "holds 256"),
         (spaces.Discrete(3), 1.5, "holds 1.5"),
@@ -114,6 +116,12 @@ def test_a_fault_is_noticed_at_any_step(run):
 def test_misfits_in_every_kind_of_space(space, value, message):
     with pytest.raises(gailkit.GailkitError, match=message):
         observation_check(space)(value)
+
+
+@pytest.mark.parametrize(("value", "kept"), [(0.0, 0), (127.6, 127), (255.0, 255)])
+def test_a_float_frame_from_0_to_255_only_loses_its_fractions(value, kept):
+    frame = observation_check(IMAGE)(np.full(IMAGE.shape, value, np.float32))
+    np.testing.assert_array_equal(frame, np.full(IMAGE.shape, kept, np.uint8), strict=True)
 
 
 @pytest.mark.parametrize("change", [lambda frame: frame / 255, lambda frame: frame.transpose(2, 0, 1)])
@@ -160,6 +168,12 @@ def test_code_for_the_old_gym_package_is_named_as_such(monkeypatch):
         type("OldSpaces", (Point,), {"observation_space": old_box()}),
         type("NoSeed", (Point,), {"reset": lambda self: np.zeros(2)}),
         type("NoInfo", (Point,), {"reset": lambda self, seed: np.zeros(2)}),
+        lambda: gym.wrappers.TimeLimit(type("NoOptions", (Point,), {"reset": lambda self, seed: None})(), 5),
     ):
         with pytest.raises(gailkit.GailkitError, match="old gym package"):
             EnvSource.from_user(env).make().reset(seed=0)
+
+
+def test_a_type_error_inside_a_sound_reset_is_shown_as_it_is():
+    with pytest.raises(gailkit.GailkitError, match=r"in reset\(\): TypeError: .*'seed'"):
+        EnvSource.from_user(point(see=lambda seen: home(seen, seed=0))).make().reset(seed=0)
