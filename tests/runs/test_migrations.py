@@ -1,6 +1,7 @@
-"""Runs of format 1. gailkit 0.1.0 stopped both samples after 3 of their 5 iterations, with their replays wrapped round.
+"""Runs in each checkpoint format. Every sample was stopped after 3 of its 5 iterations, with its replay wrapped round.
 
-`expected.json` holds what that release went on to log, and what its frozen reward gave.
+`expected.json` holds what the code that wrote it went on to log, and what its policy or frozen reward gave. gailkit
+0.1.0 wrote those of format 1. A sample stands for the files that users have, so it is never made again.
 """
 
 import json
@@ -18,6 +19,7 @@ from tests.toy_envs import Stop, log_without_times, outcome, stop_after
 
 SAMPLES = Path(__file__).parents[1] / "data" / "run-v1-stopped"
 DEMOS, EXPECTED = SAMPLES / "demos.h5", json.loads((SAMPLES / "expected.json").read_text())
+FORMAT_2 = SAMPLES.with_name("run-v2")
 each_sample = pytest.mark.parametrize("name", ["gail", "airl"])
 pytestmark = pytest.mark.filterwarnings("error::gailkit.GailkitWarning")
 
@@ -76,3 +78,30 @@ def test_a_run_loads_reports_and_exports_and_stays_as_it_is(tmp_path, name):
     actions, _ = gailkit.load_policy(run).predict(seen, deterministic=True)
     assert session.run(None, {"observation": seen, **states})[0].tolist() == actions.tolist()
     assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize("checkpoint", ["best", "last"])
+def test_a_policy_of_format_2_acts_as_recorded(checkpoint):
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())
+    assert RunFolder(FORMAT_2 / "run").read_checkpoint(checkpoint).version == 2
+    policy, state = gailkit.load_policy(FORMAT_2 / "run", checkpoint), None
+    for observation, action in zip(expected["observations"], expected[checkpoint]["actions"], strict=True):
+        predicted, state = policy.predict(np.array(observation), state, deterministic=True)
+        assert predicted == action
+    assert np.ravel(state) == pytest.approx(expected[checkpoint]["state"], abs=1e-5)
+
+
+def test_a_run_of_format_2_resumes_with_its_wrapper_anchor_and_history(tmp_path):
+    run = shutil.copytree(FORMAT_2 / "run", tmp_path / "run")
+    log = log_without_times(gailkit.train(FORMAT_2 / "demos.h5", resume=run))
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())["next_iteration"]
+    assert log[:4] == log_without_times(FORMAT_2 / "run")
+    assert {key: log[4][key] for key in expected} == pytest.approx(expected, rel=1e-3, abs=1e-6)
+    assert [line["env_steps"] for line in log] == [0, 16, 32, 48, 64, 80]
+
+
+def test_stored_demos_keep_their_successes_masks_and_wrappers():
+    demos = gailkit.load_demos(FORMAT_2 / "demos.h5")
+    assert (demos.env_wrappers, demos.masks) == (['MarkSuccess:{"when": "survived"}'], {"train": [0], "valid": [1]})
+    assert [episode.success for episode in demos.episodes] == [True, False]
+    assert [episode.action_masks.sum(1).tolist() for episode in demos.episodes] == [[2, 1] * 10] * 2
