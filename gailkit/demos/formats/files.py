@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from gailkit.demos.formats.job import Job, listed, natural_order
-from gailkit.demos.formats.names import role_in_file_name
+from gailkit.demos.formats.names import END_FLAGS, VECTORS, role_in_file_name
 from gailkit.demos.pointers import refuse_pointer
 
 KINDS = {
@@ -56,7 +56,10 @@ def families(job: Job) -> list[Family]:
     by_name: dict[tuple[Path, str], Family] = {}
     for path in data_files(job.path) if is_folder else beside:
         role, rest = role_in_file_name(path.stem)
-        family = by_name.setdefault((path.parent, rest), {})
+        home = path.parent
+        if role is None and is_folder and home != job.path and (role := _role_of_folder(home)):
+            home = home.parent
+        family = by_name.setdefault((home, rest), {})
         family[path.stem if role in family else role or ""] = path
     # Names such as robot_obs and joint_actions share nothing, but may be the only ones of their roles.
     lone = [(role, path) for family in by_name.values() for role, path in family.items() if role]
@@ -78,6 +81,12 @@ def families(job: Job) -> list[Family]:
     if len(found) == 1 and len(found[0]) > 1:
         job.note(f"Files that are read together: {listed(path.name for path in found[0].values())}.")
     return found
+
+
+def _role_of_folder(folder: Path) -> str | None:
+    """That of the files in it, as in observations/3.npy beside actions/3.npy."""
+    role, rest = role_in_file_name(folder.name)
+    return role if rest == "*" and role in (*VECTORS, "rewards", *END_FLAGS) else None
 
 
 def _number(path: Path) -> tuple[object, ...]:

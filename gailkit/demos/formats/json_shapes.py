@@ -3,7 +3,7 @@
 from typing import Any
 
 from gailkit.demos.formats.job import natural_order
-from gailkit.demos.formats.names import END_FLAGS, role_of
+from gailkit.demos.formats.names import END_FLAGS, may_describe_a_vector, role_of
 
 
 def flat_members(value: Any, prefix: str = "") -> dict[str, Any]:
@@ -27,7 +27,20 @@ def _depth(value: Any) -> int:
 
 
 def _names_a_vector(value: dict[str, Any]) -> bool:
-    return any(role_of(key) in ("observations", "actions") for key in value)
+    return any(role_of(key) in ("observations", "actions") and not may_describe_a_vector(key) for key in value)
+
+
+def _unequal_episodes(value: dict[str, Any]) -> int:
+    """How many episodes of different lengths it lists under each name, as in {"obs": [[...], [...]], ...}; else 0."""
+    lengths = {
+        role_of(key): list(map(len, each))
+        for key, each in flat_members(value).items()
+        if isinstance(each, list) and all(isinstance(steps, list) for steps in each)
+    }
+    observed, acted = lengths.get("observations", []), lengths.get("actions", [])
+    if len(set(observed)) < 2 or len(observed) != len(acted):
+        return 0
+    return len(observed) if all(rows - steps in (0, 1) for rows, steps in zip(observed, acted, strict=True)) else 0
 
 
 def has_data(value: Any) -> bool:
@@ -43,7 +56,7 @@ def is_episode(value: Any) -> bool:
             return False
         is_uniform = len({_depth(each) for each in value[0]}) == 1 and not isinstance(value[0][0], dict)
         return is_uniform and len(value[0]) - len(value[1]) in (0, 1)
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or _unequal_episodes(value):
         return False
     lists = {key: each for key, each in flat_members(value).items() if isinstance(each, list)}
     roles = {role_of(key): each for key, each in reversed(lists.items())}
@@ -71,6 +84,11 @@ def wrapped(value: Any) -> tuple[list[Any], dict[str, Any]] | None:
         # A step may be a tuple such as [observation, action, reward], whose members differ in depth.
         lists_tuples = isinstance(value[0], list) and len(set(map(_depth, value[0]))) > 1
         return (value, {}) if isinstance(value[0], dict) or is_episode(value[0]) or lists_tuples else None
+    if isinstance(value, dict) and (count := _unequal_episodes(value)):
+        members = flat_members(value)
+        own = {key: each for key, each in members.items() if isinstance(each, list) and len(each) == count}
+        episodes = [{key: each[index] for key, each in own.items()} for index in range(count)]
+        return episodes, {key: each for key, each in members.items() if key not in own}
     if not isinstance(value, dict) or _names_a_vector(value):
         return None
     holders = [key for key, each in value.items() if is_episode(each) or wrapped(each)]

@@ -47,7 +47,13 @@ _AROUND_SCALAR = r"(?:next_|infos?_(?=.*(?:succe|trunc)))?(?:{})(?:_(?:buf|buffe
 _NOT_A_PART = re.compile(
     r"(^|_)((log_?)?(p|probs?|probability|logits?)|name|label|mask|next|prev|previous|is_pad|datagen_info)(_|$)"
 )
-_BOOKKEEPING = re.compile(r"(unnamed_\d+|index|time|timestamps?|task_index|discounts?|(infos?|metadata)(_.*)?)?")
+_DESCRIPTION = re.compile(
+    r"(space|shape|dim|dimension|size|d?type|name|label|key|meaning|map|mapping|bound|scale|mean|std|var|low|high)s?"
+)
+_BOOKKEEPING = re.compile(
+    r"(unnamed_\d+|index|time|timestamps?|task_index|discounts?|(infos?|metadata)(_.*)?"
+    r"|(total|cum|cumulative|episode)_(reward|return)s?)?"
+)
 _ACTION_LIKE = re.compile(r"action|(^|_)(acts?|ctrl|controls?|cmd|commands?|torques?)(_|$|\d)")
 
 
@@ -79,6 +85,11 @@ def role_of(name: str) -> str | None:
 def is_about_a_vector(name: str) -> bool:
     """Such as action_prob, which begins like a part of the action and is none."""
     return bool(_NOT_A_PART.search(parse(name)[2]))
+
+
+def may_describe_a_vector(name: str) -> bool:
+    """Such as action_space or obs_mean. It is still a part of the vector if it has a value for each step."""
+    return bool(_DESCRIPTION.fullmatch(parse(name)[2]))
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -161,7 +161,7 @@ class _Chooser:
 
     def _guess_vector(self, role: str) -> list[str]:
         found = [name for name in self._free() if role_of(name) == role and self.arrays[name].shape]
-        found = [name for name in found if not table.is_about_a_vector(name)]
+        found = [name for name in found if not (table.is_about_a_vector(name) or self._is_description(name))]
         found = [
             name for name in found if parse(name)[1] != "agent_pos"
         ] or found  # It may be only a part of the state.
@@ -182,6 +182,9 @@ class _Chooser:
         # Alphabetical order puts obs_10 before obs_2.
         is_numbered = all(parse(name)[2].isdecimal() for name in found)
         return sorted(found, key=lambda name: natural_order(parse(name)[2])) if is_numbered else found
+
+    def _is_description(self, name: str) -> bool:
+        return table.may_describe_a_vector(name) and 2 * len(self.arrays[name]) < max(map(len, self.arrays.values()))
 
     def _observation_keys(self) -> dict[str, str]:
         names, space = self.found["observations"], self.job.env_space
@@ -248,6 +251,12 @@ class _Chooser:
         alike = [name for name in self._free() if table.is_action_like(name) and self.arrays[name].shape]
         if candidates := list(dict.fromkeys(alike + spare)):
             raise unclear_actions(self.where, candidates)
+        for name in self._free():
+            if role_of(name) == "actions" and not parse(name)[2] and self.arrays[name].is_numeric:
+                raise GailkitError(
+                    f"{self.where}: {name} is a single value, as if this were one step. Stack the steps of an episode "
+                    "into one array, or pass --column actions= if there are no actions."
+                )
         self.job.note("It has no actions, so the demonstrations are state-only.")
 
     def _ambiguous(self, role: str, candidates: list[str]) -> GailkitError:

@@ -11,7 +11,14 @@ from gymnasium import spaces
 from gailkit.demos.episode import Ending, Episode, are_action_masks, flat_rewards
 from gailkit.demos.formats.arrays import Arrays, as_flags
 from gailkit.demos.formats.episodes.axes import unfold
-from gailkit.demos.formats.episodes.marks import Marks, check_rows, check_steps, in_order, read_marks
+from gailkit.demos.formats.episodes.marks import (
+    Marks,
+    check_rows,
+    check_steps,
+    in_order,
+    read_marks,
+    with_actions_moved_up,
+)
 from gailkit.demos.formats.episodes.recording import Recording
 from gailkit.demos.formats.episodes.starts import Division, divide
 from gailkit.demos.formats.job import Job
@@ -43,8 +50,9 @@ def find_episodes(job: Job, whole: Recording) -> Iterator[Episode]:
         )
     for recording in unfold(job, whole):
         marks = read_marks(job, recording)
-        if ordered := in_order(job, recording, marks):
-            recording, marks = ordered, read_marks(job, ordered)
+        for rearrange in (in_order, with_actions_moved_up):
+            if changed := rearrange(job, recording, marks):
+                recording, marks = changed, read_marks(job, changed)
         yield from _Cutter(job, recording, marks, divide(job, recording, marks)).episodes()
 
 

@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from gailkit.demos.formats.arrays import Array
+from gailkit.demos.formats.arrays import Array, blocks
 from gailkit.demos.formats.episodes.recording import Recording
 from gailkit.demos.formats.job import Job
 from gailkit.demos.formats.names import END_FLAGS, FLAGS, VECTORS
 from gailkit.errors import GailkitError
 
 _SAMPLE_VALUES = 2**20
+_FEWEST_UNFILLED_ROWS = 10
 
 
 def unfold(job: Job, recording: Recording) -> Iterator[Recording]:
     axes = job.axes or ("steps" if recording.declared else _choose_axes(job, recording))
     if axes == "steps":
-        yield recording
+        yield recording if job.axes or recording.declared else _filled_part(job, recording)
         return
     shape = recording.one("observations").shape
     for role in recording.fields.keys() & VECTORS:
@@ -29,6 +30,30 @@ def unfold(job: Job, recording: Recording) -> Iterator[Recording]:
                 )
     job.note(f"The observations' shape {shape} is read as ({axes.replace(',', ', ')}, ...). --axes overrides that.")
     yield from (_episodes if axes == "episodes,steps" else _environments)(job, recording)
+
+
+def _filled_part(job: Job, recording: Recording) -> Recording:
+    """A replay buffer that was saved before it was full ends in rows that are zero in every array."""
+    observations = list(recording.fields["observations"].values())
+    arrays = [each for parts in recording.fields.values() for each in parts.values() if each.shape]
+    rows = len(observations[0])
+    if "actions" not in recording.fields or "line" in recording.fields or rows <= _FEWEST_UNFILLED_ROWS:
+        return recording
+    # Among whole numbers, or alone, zero is a state like any other.
+    if sum(each.width for each in observations if each.dtype.kind == "f" or each.is_frames) < 2:
+        return recording
+    for array in sorted(arrays, key=lambda each: each.width):
+        if len(array) != rows or not array.is_numeric or array.rows(rows - _FEWEST_UNFILLED_ROWS).any():
+            return recording
+    filled = 0
+    for start, stop in blocks(arrays, rows):
+        for array in arrays:
+            used = np.flatnonzero(array.rows(start, stop).reshape(stop - start, -1).any(axis=1))
+            filled = max(filled, start + int(used[-1]) + 1) if used.size else filled
+    if not any(each.rows(max(0, filled - 1), filled).any() for each in observations):
+        return recording
+    job.tally("Last rows of zeros, left out as a buffer's unfilled part: {}. --axes steps keeps them.", rows - filled)
+    return recording.changed(lambda _, array: array.part(0, filled) if array.shape else array)
 
 
 def _choose_axes(job: Job, recording: Recording) -> str:

@@ -171,6 +171,35 @@ def in_order(job: Job, recording: Recording, marks: Marks) -> Recording | None:
     )
 
 
+def with_actions_moved_up(job: Job, recording: Recording, marks: Marks) -> Recording | None:
+    """A log with a row for each call of reset() and step(), put in the usual order. None for any other recording.
+
+    In it an episode's first row has no action, and every other row holds the action that led to its observation.
+    """
+    blank, rows = marks.flag("blank"), marks.rows
+    if not blank[0] or blank[-1] or "next_observations" in recording.fields:
+        return None
+    starts = marks.flag("first") | np.r_[True, marks.flag(*END_FLAGS)[:-1]]
+    if (ids := episode_ids(marks)) is not None:
+        starts[1:] |= np.diff(ids) != 0
+    if "step" in marks.by_row:
+        starts[1:] |= np.diff(marks.by_row["step"]) < 0
+    lacks_reward = "rewards" in recording.fields and np.isnan(recording.one("rewards").rows(0, 1)).all()
+    is_sure = np.array_equal(starts, blank) and (starts.sum() > 1 or lacks_reward)
+    if not is_sure or len(recording.one("observations")) != rows:
+        return None
+    job.note("No episode's first row has an action, so each row is taken to hold the one that led to its observation.")
+
+    def moved(role: str, array: Array) -> Array:
+        is_of_step = role in ("actions", "rewards", *END_FLAGS) and len(array) == rows
+        return Array.of(array.where, np.roll(array.rows(), -1, axis=0)) if is_of_step else array
+
+    recording = recording.changed(moved)
+    if marks.by_row.keys() & set(END_FLAGS):  # The last episode may have been stopped before its flag.
+        recording.fields["first"] = {"": Array.of(recording.where, starts)}
+    return recording
+
+
 def _begins_again(recording: Recording, row: int) -> GailkitError:
     label = recording.one("episode").rows(row, row + 1).item()
     return GailkitError(

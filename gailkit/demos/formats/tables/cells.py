@@ -11,8 +11,8 @@ import numpy as np
 from gailkit.errors import GailkitError
 
 _WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "ja"], 1.0),
-    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "nein"], 0.0),
+    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "ja", "np.true_"], 1.0),
+    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "nein", "np.false_"], 0.0),
     **dict.fromkeys(["", "none", "null", "na", "n/a", "#n/a", "<na>", "-"], math.nan),
 }
 _COMMA_DECIMAL = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d+)?")
