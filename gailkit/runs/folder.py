@@ -130,6 +130,11 @@ class RunFolder:
     def read_settings(self) -> Settings:
         return with_changes(Settings(), ADDED_SETTINGS | read_changes(self.config_path))
 
+    def settings_newer_than_run(self) -> set[str]:
+        """Resuming writes them into config.toml. The first release's run.json still shows its age, by what it lacks."""
+        is_first_release = "single_env" not in self.read_record().model_fields_set
+        return ADDED_SETTINGS.keys() - (() if is_first_release else read_changes(self.config_path))
+
     def read_record(self) -> RunRecord:
         if not self.record_path.is_file():
             problem = "is not a gailkit run: it has no run.json" if self.path.exists() else "does not exist"

@@ -19,8 +19,7 @@ from gailkit.policies.cores import CORES
 from gailkit.processes.handles import Handle, HandleLost, Pool
 from gailkit.runs.checkpoints import previous_path
 from gailkit.runs.folder import RunFolder
-from gailkit.runs.migrations import ADDED_SETTINGS
-from gailkit.settings.toml import flattened, read_changes, with_changes, with_defaults
+from gailkit.settings.toml import flattened, with_changes, with_defaults
 from gailkit.sweeps.job import Job, News, read_files
 from gailkit.sweeps.plan import PlannedRun
 from gailkit.training.request import Request, read_request
@@ -142,7 +141,7 @@ def _check_same_run(folder: RunFolder, request: Request) -> None:
     # Two defaults follow the run's steps, which may have been raised. And the run may be older than a setting.
     # The trials of cloning are not run again.
     kept = {name: before[name] for name in ("rollout.steps", "critic.warmup", *DECIDED_BY_TRIAL)}
-    kept |= {name: before[name] for name in ADDED_SETTINGS.keys() - read_changes(folder.config_path).keys()}
+    kept |= {name: before[name] for name in folder.settings_newer_than_run()}
     asked = with_changes(with_defaults(request.settings, kept), {"run.device": "cpu", "rollout.workers": 0})
     with closing(prepare_task(replace(request, settings=asked))) as task:
         settled = task.settings

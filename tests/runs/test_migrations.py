@@ -15,6 +15,9 @@ import pytest
 import gailkit
 from gailkit.discriminator.airl import AIRLReward
 from gailkit.runs.folder import RunFolder
+from gailkit.settings.toml import read_changes
+from gailkit.sweeps.runner import _check_same_run
+from gailkit.training.request import read_request
 from tests.toy_envs import Stop, log_without_times, outcome, stop_after
 
 SAMPLES = Path(__file__).parents[1] / "data" / "run-v1-stopped"
@@ -54,6 +57,15 @@ def test_a_migrated_run_can_be_stopped_and_resumed_again(tmp_path, name):
         gailkit.train(DEMOS, resume=twice, callback=stop_after(4))
     assert RunFolder(twice).read_checkpoint("resume").version > 1
     assert outcome(gailkit.train(DEMOS, resume=twice)) == outcome(gailkit.train(DEMOS, resume=once))
+
+
+def test_a_sweep_knows_its_old_run_even_after_resuming_has_written_the_newer_settings(tmp_path):
+    folder = RunFolder(copy_of("gail", tmp_path))
+    asked = read_changes(folder.config_path) | {"demos.files": [str(DEMOS)]}
+    folder.write_settings(folder.read_settings())
+    _check_same_run(folder, read_request(asked, None, None))
+    with pytest.raises(gailkit.GailkitError, match="usual_end = False, which the sweep no longer asks for"):
+        _check_same_run(folder, read_request(asked | {"demos.usual_end": True}, None, None))
 
 
 @pytest.mark.slow
