@@ -50,10 +50,8 @@ def build(
         on_trials()
 
     with torch_threads(1):
-        task = prepare_task(request, ray in (None, "local"), before_trials)
+        task = prepare_task(request, ray, before_trials)
     try:
-        if task.instance is not None and ray is not None:
-            raise GailkitError("--ray runs workers, and one instance or a vector environment has none. Leave it out.")
         if task.settings.rollout.single_env:
             _begin_single(task, request, folder if resumes else None)
         return _wire(task, folder, resumes, force, ray)
@@ -113,8 +111,6 @@ def _environments(task: Task, ray: str | None) -> Environments:
     source, policy, settings = task.source, task.policy, task.settings.rollout
     pool: AbstractContextManager[Pool] = nullcontext(LocalPool() if settings.workers else InProcessPool())
     if ray is not None:
-        if not settings.workers:
-            raise GailkitError("--ray runs the workers, and --workers 0 has none. Give --workers a larger number.")
         pool = ray_pool(ray, [*source.modules, type(policy.core).__module__])
     layouts, seed = (policy.observations, policy.actions), task.settings.run.seed
     assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)

@@ -91,11 +91,9 @@ class Task:
         }
 
 
-def prepare_task(
-    request: Request, workers_are_local: bool = True, before_trials: Callable[[], None] = lambda: None
-) -> Task:
+def prepare_task(request: Request, ray: str | None = None, before_trials: Callable[[], None] = lambda: None) -> Task:
     """`before_trials` is called if ways to clone are about to be tried, which takes some seconds."""
-    settings, source = _settle_actions(request), request.source
+    settings, source, workers_are_local = _settle_actions(request), request.source, ray in (None, "local")
     settings = with_changes(
         settings, {"env.id": source.id, "env.kwargs": source.kwargs, "env.wrappers": source.stored.env_wrappers}
     )
@@ -116,8 +114,10 @@ def prepare_task(
         if is_only_one:
             horizon = evaluation_horizon(settings, demos, time_limit(env))
             settings = with_one_instance(settings, env, policy, demos, horizon)
-        new_policy = partial(_new_policy, request, env, demos)
-        settings = with_trials(with_hardware(settings, policy, env), policy, demos, new_policy, before_trials)
+        settings, new_policy = with_hardware(settings, policy, env), partial(_new_policy, request, env, demos)
+        if ray is not None:
+            _check_workers_for_ray(settings, is_only_one)
+        settings = with_trials(settings, policy, demos, new_policy, before_trials)
         settings = with_presets(settings, policy, demos)
         policy = new_policy(settings)
         if request.start is None and demos is None and not settings.rollout.single_env:
@@ -129,6 +129,13 @@ def prepare_task(
         if is_only_one:
             stack.pop_all()
         return Task(settings, source, time_limit(env), policy, demos, record, env if is_only_one else None)
+
+
+def _check_workers_for_ray(settings: Settings, is_only_one: bool) -> None:
+    if is_only_one:
+        raise GailkitError("--ray runs workers, and one instance or a vector environment has none. Leave it out.")
+    if not settings.rollout.workers:
+        raise GailkitError("--ray runs the workers, and --workers 0 has none. Give --workers a larger number.")
 
 
 def _settle_actions(request: Request) -> Settings:
