@@ -182,7 +182,7 @@ class DiscriminatorSettings(Section):
     for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
     history: Annotated[bool, BY_TASK] = False
     """Show it a summary of the episode so far, under a gradient penalty of 0.01. Default: with `gail`, a recurrent
-    policy, discrete actions and at most 32 inputs."""
+    policy, discrete actions, at most 32 inputs, and demos whose observations are mostly repeats."""
     motion: Annotated[bool, BY_TASK] = False
     """Give it the observation's change. Default: true with a recurrent policy, `keep_obs` or `state_only`."""
 

@@ -77,7 +77,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     has_images, fit = bool(policy.observations.images), settings.cloning.fit
     leans_on_cloning = recipe.leans_on_cloning and settings.cloning.enabled and continuous and not has_images
     recalls_cues = bool(policy.state_size) and not continuous and not has_images
-    has_history = recalls_cues and policy.observations.vector_size <= _MOST_INPUTS_WITH_HISTORY
+    has_history = recalls_cues and policy.observations.vector_size <= _MOST_INPUTS_WITH_HISTORY and _recur(demos)
     settings = with_defaults(settings, {"discriminator.history": has_history and recipe.reads_history})
     span = _SPAN_WITHOUT_DEMOS if demos is None else 2 * int(demos.endings.lengths.max())
     presets: list[tuple[Any, Preset]] = [
@@ -104,6 +104,14 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
     return with_defaults(settings, defaults)
+
+
+def _recur(demos: Demonstrations | None) -> bool:
+    """Whether most demonstrated observations are repeats. If not, a history is the fingerprint of one episode."""
+    if demos is None:
+        return False
+    seen = demos.transitions.observations.vector
+    return 2 * len(np.unique(seen, axis=0)) <= len(seen)
 
 
 def _by_episode_length(demos: Demonstrations | None) -> Preset:

@@ -55,7 +55,7 @@ def test_flags_override_set_which_overrides_the_file():
 def test_the_list_of_settings_is_a_config_file_of_the_defaults():
     Path("listed.toml").write_text(run("train", "--list-settings").stdout)
     changes = read_changes(Path("listed.toml"))
-    assert "trpo.max_kl" in changes
+    assert "trpo.damping" in changes
     assert with_changes(Settings(), changes) == Settings()
 
 

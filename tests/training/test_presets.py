@@ -7,7 +7,21 @@ from gailkit.training.presets import spacing
 from gailkit.training.request import read_request
 from gailkit.training.task import prepare_task
 from tests.synthetic import make_demos, make_policy
-from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, SeekInPixels, corridor, tiny_run, walk_right
+from tests.toy_envs import (
+    CARTPOLE_DEMOS,
+    NO_TRIALS,
+    PENDULUM_DEMOS,
+    DelayedCue,
+    RememberCue,
+    SeekInPixels,
+    corridor,
+    tiny_run,
+    walk_right,
+)
+
+
+def settled(changes, demos, env=None):
+    return prepare_task(read_request(NO_TRIALS | changes, demos, env)).settings
 
 
 @pytest.mark.parametrize(
@@ -38,7 +52,7 @@ def test_the_spacing_is_small_for_an_expert_that_dwells_in_one_place():
     ],
 )
 def test_cloning_weighs_more_with_more_demonstrated_steps(copies, changes, expected):
-    settings = prepare_task(read_request(changes, [PENDULUM_DEMOS] * copies, None)).settings
+    settings = settled(changes, [PENDULUM_DEMOS] * copies)
     assert (
         settings.cloning.steps,
         settings.cloning.weight,
@@ -56,18 +70,24 @@ def test_cloning_weighs_more_with_more_demonstrated_steps(copies, changes, expec
     ],
 )
 def test_the_critic_and_the_penalty_suit_the_actions_and_the_algorithm(demos, algo, expected):
-    settings = prepare_task(read_request({"run.algo": algo}, demos, None)).settings
+    settings = settled({"run.algo": algo}, demos)
     assert (settings.critic.learning_rate, settings.discriminator.gradient_penalty) == expected
 
 
 def test_images_get_the_full_penalty():
     demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=10)
-    assert prepare_task(read_request({}, demos, SeekInPixels)).settings.discriminator.gradient_penalty == 1
+    assert settled({}, demos, SeekInPixels).discriminator.gradient_penalty == 1
+
+
+def test_the_discriminator_gets_a_history_only_where_observations_recur():
+    cued, gru = gailkit.collect_demos(DelayedCue, RememberCue(), episodes=5), {"policy.core": "gru"}
+    assert settled(gru, cued, DelayedCue).discriminator.history
+    assert not settled(gru, CARTPOLE_DEMOS).discriminator.history
 
 
 def test_an_expert_that_seeks_an_end_keeps_the_slower_critic():
     demos = gailkit.collect_demos(corridor, walk_right, episodes=3)
-    assert prepare_task(read_request({}, demos, corridor)).settings.critic.learning_rate == 1e-3
+    assert settled({}, demos, corridor).critic.learning_rate == 1e-3
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def test_nothing_is_tried_where_nothing_is_left_to_decide(cloning):
 
 
 def test_a_run_with_an_anchor_and_a_history_resumes_exactly(tmp_path):
-    arguments = {"policy": "gru", "steps": 128, "settings": {"cloning.anchor": 0.3, "cloning.fit": "whitened"}}
+    settings = {"cloning.anchor": 0.3, "cloning.fit": "whitened", "discriminator.history": True}
+    arguments = {"policy": "gru", "steps": 128, "settings": settings}
     with pytest.raises(Stop):
         tiny_run(tmp_path / "stopped", callback=stop_after(2), **arguments)
     whole = tiny_run(tmp_path / "whole", **arguments)
