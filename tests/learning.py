@@ -8,6 +8,8 @@ PINNED = {
     "rollout": {"envs": 16, "steps": 32, "workers": 0},
     "cloning": {
         "enabled": False,
+        "fit": "broad",
+        "anchor": 0.0,
         "steps": 150,
         "batch_size": 256,
         "learning_rate": 5e-3,

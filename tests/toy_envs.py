@@ -15,7 +15,9 @@ import gailkit
 
 CARTPOLE_DEMOS = Path(__file__).parents[1] / "demos" / "CartPole-v1.h5"
 PENDULUM_DEMOS = CARTPOLE_DEMOS.with_name("Pendulum-v1.h5")
-TINY = {
+NO_TRIALS = {"cloning.fit": "broad", "cloning.anchor": 0.0}
+"""What the trials of cloning would choose between. They have tests of their own."""
+TINY = NO_TRIALS | {
     "run.threads": 1,
     "rollout.envs": 2,
     "rollout.steps": 16,
@@ -27,6 +29,8 @@ TINY = {
     "discriminator.width": 8,
     "discriminator.updates": 2,
     "critic.width": 8,
+    "critic.epochs": 1,
+    "trpo.cg_steps": 2,
     "selection.checks": 1,
     "selection.episodes": 2,
 }

@@ -30,7 +30,7 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
     log, sign, env = folder / "log", folder / "sign", ["--env", "stressing.faulty_env:Faulty-v0"]
     settings = SMALL | {"demos.other_env": True, "selection.episodes": 1, "run.checkpoint_seconds": 1000}
     # The only check after the start is at the end, so that the fault comes in a rollout, where every worker is busy.
-    settings |= {"selection.checks": 1, "demos.max_episodes": 1, "trpo.cg_steps": 3}
+    settings |= {"selection.checks": 1, "demos.max_episodes": 1}
     flags = [*env, "--demos", DEMOS / "CartPole-v1.h5", "--policy=gru", "--no-bc", "--steps=384"]
     train, reference = ["train", *flags, *set_flags(settings), "--out"], folder / "reference"
     Child(command(*train, reference, "--workers=0"), log).succeed()

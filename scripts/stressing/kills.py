@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import shutil
 import time
 from collections.abc import Callable
@@ -61,7 +62,7 @@ def training(folder: Path, count: int, generator: np.random.Generator) -> str:
 
 
 def sweeping(folder: Path, count: int, generator: np.random.Generator) -> str:
-    settings = "\n".join(f"{name} = {value}" for name, value in SMALL.items())
+    settings = "\n".join(f"{name} = {json.dumps(value)}" for name, value in SMALL.items())
     file, log, whole = folder / "sweep.toml", folder / "log", folder / "whole"
     file.write_text(
         f"seeds = [1, 2]\ndemos.files = ['{DEMOS / 'CartPole-v1.h5'}']\nrun.steps = 3200\n{settings}\n"

@@ -116,7 +116,7 @@ def _uses(folder: Path) -> dict[str, tuple[Callable[..., None], Callable[[], Any
     return {
         "demos.h5": (
             _mutate_bytes,
-            lambda: (gailkit.inspect_demos(folder / "demos.h5"), prepare({}, folder / "demos.h5")),
+            lambda: (gailkit.inspect_demos(folder / "demos.h5"), prepare(SMALL, folder / "demos.h5")),
         ),
         "table.csv": (
             _mutate_text,

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 import gailkit
 from gailkit.cli.main import main
 
+BRIEFLY = ["--set=cloning.steps=100", "--set=selection.episodes=1"]
 MOUNTAIN_CAR = ["--expert", f"{Path(__file__).parents[2] / 'scripts' / 'controllers.py'}:mountain_car"]
 
 
@@ -55,7 +56,7 @@ def test_a_terminal_gets_a_live_bar(monkeypatch):
 @pytest.mark.slow
 def test_a_gailkit_run_is_an_expert_and_names_its_environment():
     collect("--env", "MountainCar-v0", *MOUNTAIN_CAR, "--episodes", "1", "--out", "first.h5")
-    trained = CliRunner().invoke(main, ["train", "--demos", "first.h5", "--algo", "bc", "--out", "run"])
+    trained = CliRunner().invoke(main, ["train", "--demos", "first.h5", "--algo", "bc", "--out", "run", *BRIEFLY])
     assert trained.exit_code == 0, trained.output
     assert collect("--expert", "run", "--episodes", "1").exit_code == 0
     (episode,) = gailkit.load_demos("demos/MountainCar-v0.h5").episodes

@@ -16,8 +16,15 @@ from gailkit import GailkitError, GailkitWarning
 from gailkit.cli.main import main
 from gailkit.runs.folder import RunFolder
 from tests.collectors.odd_envs import LIMIT, Reach, expert
+from tests.toy_envs import NO_TRIALS
 
-SMALL = {"cloning.steps": 30, "rollout.steps": 32, "discriminator.updates": 1, "critic.epochs": 1}
+SMALL = NO_TRIALS | {
+    "trpo.cg_steps": 3,
+    "cloning.steps": 30,
+    "rollout.steps": 32,
+    "discriminator.updates": 1,
+    "critic.epochs": 1,
+}
 FLAGS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
 LOG = Reach.log
 

@@ -13,9 +13,17 @@ import gailkit
 from gailkit import GailkitError, GailkitWarning
 from gailkit.runs.folder import RunFolder
 from tests.collectors.batches import BATCHES
+from tests.toy_envs import NO_TRIALS
 
 CARTPOLE = Path(__file__).parents[2] / "demos" / "CartPole-v1.h5"
-SMALL = {"cloning.steps": 5, "rollout.steps": 8, "discriminator.updates": 1, "critic.epochs": 1, "selection.checks": 1}
+SMALL = NO_TRIALS | {
+    "trpo.cg_steps": 3,
+    "cloning.steps": 5,
+    "rollout.steps": 8,
+    "discriminator.updates": 1,
+    "critic.epochs": 1,
+    "selection.checks": 1,
+}
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The expert is poor")]
 
 

@@ -38,7 +38,7 @@ def demos():
 
 
 def onnx_actions(run, dtype):
-    session = onnxruntime.InferenceSession(gailkit.export_policy(run).read_bytes())
+    session = onnxruntime.InferenceSession(gailkit.export_policy(run, opset=15).read_bytes())
     return session.run(None, {"observation": FRAMES.astype(dtype)})[0]
 
 

@@ -19,10 +19,18 @@ from gailkit.policies.fast.fisher import FastFisher
 from gailkit.runs.folder import RunFolder
 from tests.optimizers.test_fisher import explicit_fisher
 from tests.synthetic import make_batch, make_policy
+from tests.toy_envs import NO_TRIALS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
-SMALL = {"rollout.workers": 0, "rollout.envs": 4, "cloning.steps": 10, "selection.checks": 1, "selection.episodes": 1}
+SMALL = NO_TRIALS | {
+    "trpo.cg_steps": 3,
+    "rollout.workers": 0,
+    "rollout.envs": 4,
+    "cloning.steps": 10,
+    "selection.checks": 1,
+    "selection.episodes": 1,
+}
 
 
 class Strict(gym.Wrapper):

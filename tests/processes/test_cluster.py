@@ -19,7 +19,7 @@ import psutil
 import gailkit
 from tests.toy_envs import *
 
-TINY.update({"demos.max_episodes": 1, "trpo.cg_steps": 2})
+TINY.update({"demos.max_episodes": 1})
 
 def check_loopback(metrics=None):
     sockets = [each for child in psutil.Process().children(recursive=True) for each in connections(child)]

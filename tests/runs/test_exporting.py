@@ -35,21 +35,23 @@ def save_run(path, core, actions="box", observations=VECTOR, **changes):
     return path
 
 
-@pytest.mark.parametrize(("options", "opset"), [pytest.param({}, 18, marks=pytest.mark.slow), ({"opset": 15}, 15)])
+POLICIES = {
+    "mlp": ("mlp", spaces.Box(-0.4, 0.4, (2, 2)), spaces.Box(-9, 9, (2, 3), np.float64), "1:5"),
+    "gru-dict": ("gru", "box", CAMERA, "image,joints"),
+    "lstm-tuple": ("lstm", spaces.MultiDiscrete([2, 3], start=[-1, 5]), MIXED, None),
+    "image": ("mlp", spaces.Discrete(3, start=-1), spaces.Box(0, 255, (3, 36, 36), np.uint8), None),
+    "users-core": ("own", "box", VECTOR, "0,2"),
+}
+
+
 @pytest.mark.parametrize(
-    ("core", "actions", "observations", "keep"),
-    [
-        ("mlp", spaces.Box(-0.4, 0.4, (2, 2)), spaces.Box(-9, 9, (2, 3), np.float64), "1:5"),
-        ("gru", "box", CAMERA, "image,joints"),
-        ("lstm", spaces.MultiDiscrete([2, 3], start=[-1, 5]), MIXED, None),
-        ("mlp", spaces.Discrete(3, start=-1), spaces.Box(0, 255, (3, 36, 36), np.uint8), None),
-        ("own", "box", VECTOR, "0,2"),
-    ],
-    ids=["mlp", "gru-dict", "lstm-tuple", "image", "users-core"],
+    ("name", "opset"),
+    # The default's exporter takes seconds for each file. These three have every kind of layer and space among them.
+    [pytest.param(name, 18, marks=pytest.mark.slow) for name in ("gru-dict", "lstm-tuple", "users-core")]
+    + [(name, 15) for name in POLICIES],
 )
-def test_onnx_matches_load_policy_over_a_whole_episode(
-    tmp_path, monkeypatch, core, actions, observations, keep, options, opset
-):
+def test_onnx_matches_load_policy_over_a_whole_episode(tmp_path, monkeypatch, name, opset):
+    (core, actions, observations, keep), options = POLICIES[name], {} if opset == 18 else {"opset": opset}
     monkeypatch.setitem(CORES._parts, "own", TorchGRU)
     path = gailkit.export_policy(save_run(tmp_path, core, actions, observations, keep_obs=keep), **options)
     model = onnx.load(path)
@@ -73,17 +75,15 @@ def test_onnx_matches_load_policy_over_a_whole_episode(
     assert gailkit.__path__[0].encode() not in path.read_bytes()
 
 
-@pytest.mark.slow
 def test_a_core_that_does_not_survive_export_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(CORES._parts, "moody", Moody)
     with pytest.raises(gailkit.GailkitError, match="does not act as the trained one"):
-        gailkit.export_policy(save_run(tmp_path, "moody"))
+        gailkit.export_policy(save_run(tmp_path, "moody"), opset=15)
     assert not (tmp_path / "policy.onnx").exists()
 
 
-@pytest.mark.slow
 def test_the_command_lists_the_tensors_and_replaces_nothing(tmp_path):
-    words = ["export", str(save_run(tmp_path, "gru")), "--out", str(tmp_path / "out.onnx")]
+    words = ["export", str(save_run(tmp_path, "gru")), "--out", str(tmp_path / "out.onnx"), "--opset", "15"]
     assert "in   state: tensor(float) [batch, 8]" in CliRunner().invoke(main, words).stdout
     assert "--force" in CliRunner().invoke(main, words).stderr
 

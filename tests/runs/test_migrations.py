@@ -84,7 +84,7 @@ def test_a_run_loads_reports_and_exports_and_stays_as_it_is(tmp_path, name):
     before = {path: path.read_bytes() for path in run.rglob("*.*")}
     report = json.loads(gailkit.report(run, tmp_path / "report.json", episodes=1).read_text())
     assert str(gailkit.load_demos(DEMOS).returns.mean()) in json.dumps(report)
-    session = onnxruntime.InferenceSession(gailkit.export_policy(run, tmp_path / "policy.onnx").read_bytes())
+    session = onnxruntime.InferenceSession(gailkit.export_policy(run, tmp_path / "policy.onnx", opset=15).read_bytes())
     seen = np.random.default_rng(0).normal(0, 0.2, (50, 4)).astype(np.float32)
     states = {each.name: np.zeros((50, each.shape[1]), np.float32) for each in session.get_inputs()[1:]}
     actions, _ = gailkit.load_policy(run).predict(seen, deterministic=True)

@@ -43,9 +43,9 @@ def test_cloning_alone_takes_no_step_and_is_where_gail_starts(tmp_path, policy):
 def test_the_optimizer_gets_an_entropy_bonus_that_fades(tmp_path, monkeypatch):
     bonuses, make_batch = [], Batch.from_rollout
 
-    def noting(rollout, advantages, policy, bonus):
+    def noting(rollout, advantages, policy, bonus, *rest):
         bonuses.append(bonus)
-        return make_batch(rollout, advantages, policy, bonus)
+        return make_batch(rollout, advantages, policy, bonus, *rest)
 
     monkeypatch.setattr(Batch, "from_rollout", noting)
     tiny_run(tmp_path, settings={"run.entropy_bonus": 0.9})

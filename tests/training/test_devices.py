@@ -25,6 +25,7 @@ from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 aten = torch.ops.aten
 META, CPU = torch.device("meta"), torch.device("cpu")
 BRIEF = {"trpo.cg_steps": 2, "ppo.epochs": 1, "critic.epochs": 1, "cloning.steps": 1, "discriminator.updates": 1}
+pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -96,6 +97,15 @@ def camera():
     return AnySpaces(CAMERA, gym.spaces.Discrete(2))
 
 
+@pytest.fixture(scope="module")
+def short_demos(tmp_path_factory):
+    """Every operation on the pretend GPU is slow, and a recurrent policy runs along whole demonstrations."""
+    folder, experts = tmp_path_factory.mktemp("demos"), {"CartPole-v1": lambda seen: 0, "Pendulum-v1": lambda x: x[:1]}
+    for name, expert in experts.items():
+        gailkit.collect_demos(name, expert, episodes=2, env_kwargs={"max_episode_steps": 6}, out=folder / f"{name}.h5")
+    return folder
+
+
 def brief_run(out, device, demos=CARTPOLE_DEMOS, settings=None, **arguments):
     settings = BRIEF | {"run.device": device, "rollout.steps": 4} | (settings or {})
     return tiny_run(out, demos, settings, steps=16, **arguments)
@@ -149,8 +159,12 @@ def test_cuda_without_a_gpu_is_refused_before_any_work(monkeypatch, tmp_path):
         *(("mlp", name, PENDULUM_DEMOS, "auto") for name in OPTIMIZERS.names() if name != "trpo"),
     ],
 )
-def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, placed, core, optimizer, demos, route):
-    run = pretend_run(tmp_path, "cuda", demos, {"trpo.fisher": route}, policy=core, optimizer=optimizer)
+def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(
+    tmp_path, placed, short_demos, core, optimizer, demos, route
+):
+    run = pretend_run(
+        tmp_path, "cuda", short_demos / demos.name, {"trpo.fisher": route}, policy=core, optimizer=optimizer
+    )
     assert {type(value) for value in placed[0].state_dict().values()} == {Remote}
     assert_usable_on_a_cpu(run)
 
@@ -158,8 +172,8 @@ def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(tmp_path, plac
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")  # The pretend GPU does copy.
 @pytest.mark.parametrize("algo", ["airl", "rl"])
-def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, placed, algo):
-    run = pretend_run(tmp_path, "cuda", PENDULUM_DEMOS, {"demos.max_episodes": 1}, policy="gru", algo=algo)
+def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, placed, short_demos, algo):
+    run = pretend_run(tmp_path, "cuda", short_demos / PENDULUM_DEMOS.name, policy="gru", algo=algo)
     with PretendGPU():
         gailkit.train(resume=run, steps=24)
     assert_usable_on_a_cpu(gailkit.train(resume=run, steps=32, settings={"run.device": "cpu"}))
