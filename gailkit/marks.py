@@ -99,6 +99,7 @@ LOCK = FileKind("a lock file", lambda path: not path.stat().st_size)
 _BESIDE_THE_ANCHOR = FileKind("a file", lambda path: True)
 
 CHECKPOINT_NAMES = ("resume", "best", "start", "last")
+REPLAY_FILES = "replay-*.pt"
 RUN = FolderKind(
     "run",
     anchor="run.json",
@@ -111,6 +112,7 @@ RUN = FolderKind(
     },
     extras={
         "tensorboard/events.out.tfevents.*": EVENTS,
+        f"checkpoints/{REPLAY_FILES}": CHECKPOINT,
         "policy.onnx": ONNX_POLICY,
         **{f"report.{suffix}": REPORT for suffix in ("html", "md", "csv", "json")},
     },

@@ -122,6 +122,11 @@ class OutputFolder:
         for folder in _subfolders(self.path, self.kind):
             _remove_if_empty(folder)
 
+    def discard(self, paths: Iterable[Path]) -> None:
+        """Delete those of the files that gailkit wrote as part of the folder."""
+        if unwanted := set(paths):
+            _delete(unwanted.intersection(self.own_files()))
+
     @contextmanager
     def held(self, refusal: str) -> Iterator[None]:
         """Keep other gailkit processes out, and delete the temporary files of one that was killed."""

@@ -30,6 +30,8 @@ class Recipe:
     """Whether cloning is given more weight where there are many demos."""
     reads_history: bool = False
     """Whether its discriminator can judge a step by the episode so far."""
+    allows_replay: bool = True
+    """Whether its reward can label the steps of earlier policies, as an off-policy learner needs."""
     named_by_optimizer: bool = False
     """Whether a new run's folder shows the optimizer in place of the algorithm."""
     preset: Mapping[str, Any] = field(default_factory=dict)
@@ -42,6 +44,7 @@ ALGORITHMS = {
         GAIL,
         AIRLReward,
         needs_actions=True,
+        allows_replay=False,
         preset={"run.entropy_bonus": 0.0, "cloning.enabled": False, "discriminator.gradient_penalty": 0.1},
     ),
     "bc": Recipe(BehaviourCloning, takes_steps=False, needs_actions=True, leans_on_cloning=True),

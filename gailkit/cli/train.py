@@ -51,7 +51,11 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 @wrapper_option
 @click.option("--single-env", is_flag=True, default=None, help="Open one instance, once, as for a real robot.")
 @click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
-@click.option("--optimizer", metavar="trpo|ppo|a2c", help="Default: trpo.")
+@click.option(
+    "--optimizer",
+    metavar="NAME",
+    help="trpo (the default), ppo or a2c. For fewer steps, off-policy: sac, td3, ddpg, naf or dqn.",
+)
 @click.option(
     "--algo",
     type=click.Choice(["gail", "airl", "bc", "rl"]),

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from gailkit.algorithms import recipe_of
 from gailkit.cli.digits import shown
 from gailkit.runs.metrics import Metrics
+from gailkit.training.off_policy import advice_on_speed
 from gailkit.training.runner import Runner
 
 _STATUS: dict[str, Callable[[float], str]] = {
@@ -65,6 +66,8 @@ class TrainingDisplay:
         self._latest |= metrics
         status = ", ".join(text(self._latest[name]) for name, text in _STATUS.items() if name in self._latest)
         self._progress.update(self._bar, completed=metrics["env_steps"], description=status)
+        if advice := advice_on_speed(self._runner.task.settings, self._runner.task.policy, metrics):
+            self._console.print(advice)
         if "check_is_best" in metrics:
             distance = f"   distance to demos {metrics['check_distance']:.3f}" if "check_distance" in metrics else ""
             success = f"success {metrics['check_success_rate']:4.0%}   " if "check_success_rate" in metrics else ""

@@ -8,12 +8,24 @@ from gailkit.data.trajectories import Trajectories
 class Replay:
     """A ring of the latest `capacity` steps of each of B environments, in order and with their episodes' ends."""
 
-    SAVED = ("added", "filled")
+    SAVED: tuple[str, ...] = ("added", "filled")
 
     def __init__(self, capacity: int, envs: int, like: Trajectories) -> None:
         """`like` is any [T, B] data with the arrays, shapes and types that will be added."""
         self.ring = like.map(lambda array: np.zeros((capacity, envs, *array.shape[2:]), array.dtype))
         self.added = 0
+        """How many rows it has been given, each with a step of every environment. Row r lies at r % capacity."""
+
+    @staticmethod
+    def holding(steps: Trajectories) -> "Replay":
+        replay = Replay(len(steps), steps.first.shape[1], like=steps)
+        replay.add(steps)
+        return replay
+
+    @property
+    def oldest(self) -> int:
+        """The first row that it still has."""
+        return max(0, self.added - len(self.ring))
 
     @property
     def filled(self) -> dict[str, np.ndarray]:
@@ -26,10 +38,26 @@ class Replay:
             stored[:] = arrays[name]
 
     def add(self, steps: Trajectories) -> None:
-        rows, new = (self.added + np.arange(len(steps))) % len(self.ring), steps.arrays()
-        for name, stored in self.ring.arrays().items():
-            stored[rows] = new[name]
         self.added += len(steps)
+        self.put(steps.arrays(), self.added)
+
+    def put(self, arrays: dict[str, np.ndarray], end: int) -> None:
+        """Store rows, of which the last is the one before row `end`."""
+        rows = np.arange(end - len(arrays["first"]), end) % len(self.ring)
+        for name, stored in self.ring.arrays().items():
+            stored[rows] = arrays[name]
+
+    def latest(self, count: int) -> dict[str, np.ndarray]:
+        """Copies of the last `count` rows, or of all that it has, in order."""
+        return self.ring[np.arange(max(self.oldest, self.added - count), self.added) % len(self.ring)].arrays()
+
+    def windows(self, count: int, length: int, generator: np.random.Generator) -> Trajectories:
+        """[length, count] consecutive steps from random places. Any beyond the latest row are not valid."""
+        rows = generator.integers(self.oldest, self.added, size=count) + np.arange(length)[:, None]
+        envs = generator.integers(self.ring.first.shape[1], size=count)
+        steps = self.ring[np.minimum(rows, self.added - 1) % len(self.ring), envs]
+        steps.valid[rows >= self.added] = False
+        return steps
 
     def sample(self, count: int, generator: np.random.Generator) -> Trajectories:
         """`count` valid steps, each drawn by itself: [1, count]."""

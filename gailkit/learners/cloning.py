@@ -75,7 +75,7 @@ class Cloning:
 
     def term(self, progress: float) -> ExtraLoss:
         """The weighted loss on one draw of windows. It stays the same function throughout an update."""
-        weight = self.settings.weight * 0.5 ** (progress / self.settings.half_life)
+        weight = cloning_weight(self.settings, progress)
         if not weight:
             return lambda: 0.0
         draw = self._draw()
@@ -131,6 +131,11 @@ class Cloning:
         squares = by_input.sum() + policy.hidden_layer.weight.square().sum() + policy.head.linear.weight.square().sum()
         lasso = (by_input + _ROUNDING**2).sqrt() @ self.continuous_inputs
         return self.penalty_scale * (settings.sparsity * lasso + settings.weight_decay * squares)
+
+
+def cloning_weight(settings: CloningSettings, progress: float) -> float:
+    """The weight of the cloning term, which halves at regular intervals."""
+    return float(settings.weight * 0.5 ** (progress / settings.half_life))
 
 
 def _constant_action_loss(policy: Policy, demos: Trajectories) -> float:

@@ -41,7 +41,8 @@ _HEALTH = {
     "kl": ("KL divergence of an update", "It shrinks over the second half."),
     "step_fraction": ("Share of TRPO's full step", "0 is a rejected step."),
     "entropy": ("Policy entropy", "After a sudden fall, the policy no longer explores."),
-    "critic_loss": ("Critic loss", "Its squared error, in units of the returns' variance."),
+    "critic_loss": ("Critic loss", "Its squared error, in standardised units."),
+    "temperature": ("SAC's temperature", "The weight of the entropy. It rises while the noise is below its target."),
 }
 Colored = list[tuple[Group, str]]
 

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from gailkit.envs.source import flags_to_repeat
 from gailkit.errors import GailkitError, warn
 from gailkit.files import check_parent, write_atomically, write_failure
-from gailkit.marks import CHECKPOINT_NAMES, ONNX_POLICY, RUN
+from gailkit.marks import CHECKPOINT_NAMES, ONNX_POLICY, REPLAY_FILES, RUN
 from gailkit.ownership import OutputFolder
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import Checkpoint, checkpoint_exists, read_checkpoint, unpack_policy
@@ -150,6 +150,17 @@ class RunFolder:
 
     def checkpoint_path(self, name: str) -> Path:
         return self.checkpoints_path / f"{name}.pt"
+
+    def replay_path(self, start: int, end: int) -> Path:
+        return self.checkpoints_path / REPLAY_FILES.replace("*", f"{start}-{end}")
+
+    @property
+    def replay_paths(self) -> list[Path]:
+        return sorted(self.checkpoints_path.glob(REPLAY_FILES))
+
+    def keep_replay_files(self, names: Collection[str]) -> None:
+        """Delete the others."""
+        self.output.discard(path for path in self.replay_paths if path.name not in names)
 
     def has_checkpoint(self, name: str) -> bool:
         return checkpoint_exists(self.checkpoint_path(name))

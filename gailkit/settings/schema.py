@@ -36,10 +36,10 @@ class RunSettings(Section):
     algo: Literal["gail", "airl", "bc", "rl"] = "gail"
     """`gail`; `airl`, whose reward can be reused; `bc`, cloning alone; or `rl`, on the environment's own reward."""
     optimizer: str = "trpo"
-    """`trpo`, `ppo`, `a2c`, or a registered one."""
+    """`trpo`, `ppo`, `a2c` or a registered one; or off-policy, `sac`, `td3`, `ddpg`, `naf` or `dqn`."""
     steps: Annotated[Count, BY_TASK] = 100_000
     """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
-    a million."""
+    a million. Off-policy: 50,000, or 20,000 per action entry up to 100,000."""
     init_from: str | None = None
     """Start from this run's best policy, in place of cloning."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -122,10 +122,11 @@ class PolicySettings(Section):
 
 
 class RolloutSettings(Section):
-    envs: Count = 32
-    """Environments stepped side by side. A vector environment has its own number."""
+    envs: Annotated[Count, BY_TASK] = 32
+    """Environments stepped side by side. Default: 32, or 4 off-policy. A vector environment has its own number."""
     steps: Annotated[Count, BY_TASK] = 16
-    """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates."""
+    """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates.
+    Off-policy, 64 in all the environments together."""
     workers: Annotated[CountOrZero, BY_TASK] = 0
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     single_env: bool = False
@@ -172,11 +173,11 @@ class DiscriminatorSettings(Section):
     learning_rate: Annotated[Positive, BY_TASK] = 1e-3
     """Adam's step size. Default: 0.001, or 0.003 with `history`."""
     updates: Annotated[Count, BY_TASK] = 10
-    """Gradient steps in an iteration. Default: 10, or 60 with `history`."""
-    batch_size: Count = 256
-    """Transitions from each side in a gradient step."""
-    replay: Count = 10
-    """Recent rollouts that the policy's side is drawn from."""
+    """Gradient steps in an iteration. Default: 10, or 60 with `history`. Off-policy, one for 8 steps."""
+    batch_size: Annotated[Count, BY_TASK] = 256
+    """Transitions from each side in a gradient step. Default: 256, or 128 off-policy."""
+    replay: Annotated[Count, BY_TASK] = 10
+    """Recent rollouts that the policy's side is drawn from. Default: 10, or off-policy as many as the replay holds."""
     gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
     for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
@@ -188,8 +189,8 @@ class DiscriminatorSettings(Section):
 
 
 class CriticSettings(Section):
-    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.99
-    """The discount."""
+    gamma: Annotated[float, Field(ge=0, lt=1), BY_TASK] = 0.99
+    """The discount. Default: 0.99, or 0.98 off-policy."""
     gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
     """Lambda of generalised advantage estimation."""
     width: Count = 128
@@ -199,7 +200,7 @@ class CriticSettings(Section):
     terminate; else 0.001."""
     warmup: Annotated[CountOrZero, BY_TASK] = 0
     """Iterations in which the critic learns before the policy does. Default: 8 with `init_from` or `rl` after
-    cloning, 4 with many demos, else 0; never over a tenth of the run."""
+    cloning, 4 with many demos, else 0; off-policy, 1,000 steps' worth; never over a tenth of the run."""
     epochs: Count = 4
     """Passes over a rollout."""
     fraction: Annotated[Fraction, BY_TASK] = 1.0
@@ -247,6 +248,33 @@ class A2CSettings(Section):
     """Gradients are clipped to this length."""
 
 
+class OffPolicySettings(Section):
+    replay_size: Count = 200_000
+    """Steps that the replay holds. Once it is full, each new step replaces the oldest."""
+    updates_per_step: Annotated[Positive, BY_TASK] = 1.0
+    """The critic's gradient steps for each environment step. Default: 1, and fewer with over 32 environments."""
+    batch_size: Annotated[Count, BY_TASK] = 128
+    """Steps in a batch. Default: 128, or 256 with a recurrent policy, whose steps come in windows."""
+    demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    """The share of a batch that is demonstrated steps. The cloning term is measured on them."""
+    burn_in: CountOrZero = 8
+    """Steps before a window that only bring a recurrent state up to date."""
+    learning_rate: Positive = 5e-4
+    """Adam's step size for the policy. It shrinks over the second half of the run."""
+    target_rate: Fraction = 0.01
+    """How far the target networks move towards the learning ones, for each update."""
+    policy_delay: Count = 2
+    """The critic's updates for each of the policy's, in `sac`, `td3` and `ddpg`."""
+    target_entropy: float = -0.5
+    """What `sac` steers the entropy to, for each action entry, where its range is [-1, 1]."""
+    target_noise: Weight = 0.2
+    """The deviation of the noise on the target's action in `td3`, relative to that of the demonstrated actions."""
+    first_epsilon: Annotated[float, Field(ge=0, le=1), BY_TASK] = 1.0
+    """The chance of a random action when `dqn` starts. Default: 1, or 0.1 after cloning or `init_from`."""
+    final_epsilon: Annotated[float, Field(ge=0, le=1)] = 0.05
+    """That chance after the first fifth of the run."""
+
+
 class SelectionSettings(Section):
     by: Literal["auto", "distance", "success", "return", "last"] = "auto"
     """What chooses the `best` checkpoint. `auto` is the distance to the demos, which needs neither reward nor success
@@ -259,8 +287,9 @@ class SelectionSettings(Section):
     action_error: Annotated[Weight, BY_TASK] = 0.0
     """The weight, in the distance to the demos, of the policy's error on their actions. Default: 1 for a recurrent
     policy with discrete actions and no images, else 0."""
-    averaged_updates: Count = 8
-    """The policy that is tried is a running average over about this many updates; 1 tries the policy itself."""
+    averaged_updates: Annotated[Count, BY_TASK] = 8
+    """The policy that is tried is a running average over about this many iterations; 1 tries the policy itself.
+    Default: 8, or 16 off-policy."""
 
 
 class PluginSettings(Section):
@@ -281,6 +310,7 @@ class Settings(Section):
     trpo: TRPOSettings = Field(default_factory=TRPOSettings)
     ppo: PPOSettings = Field(default_factory=PPOSettings)
     a2c: A2CSettings = Field(default_factory=A2CSettings)
+    off_policy: OffPolicySettings = Field(default_factory=OffPolicySettings)
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
     optimizer: PluginSettings = Field(default_factory=PluginSettings)
     core: PluginSettings = Field(default_factory=PluginSettings)

@@ -12,8 +12,8 @@ from gailkit.envs.wrappers import WrapperLike, choose_wrappers
 from gailkit.errors import GailkitError, warn
 from gailkit.files import check_parent
 from gailkit.interrupts import Interrupts
+from gailkit.learners.off_policy import optimizer_named
 from gailkit.marks import REPORT
-from gailkit.optimizers import OPTIMIZERS
 from gailkit.ownership import OutputFile, locked
 from gailkit.policies.cores import CORES
 from gailkit.processes.cluster import ray_pool
@@ -117,4 +117,5 @@ def _check_runs(planned: list[PlannedRun]) -> set[str]:
     every = [with_changes(Settings(), run.changes) for run in planned]
     if any(not each.demos.files and recipe_of(each).imitates for each in every):
         raise GailkitError('The sweep names no demonstrations. Add [demos], and under it files = ["FILE.h5"].')
-    return {part.__module__ for each in every for part in (CORES[each.policy.core], OPTIMIZERS[each.run.optimizer])}
+    parts = [(CORES[each.policy.core], optimizer_named(each.run.optimizer)) for each in every]
+    return {part.__module__ for pair in parts for part in pair}

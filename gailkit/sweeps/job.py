@@ -22,6 +22,8 @@ from gailkit.training.request import Request
 class News:
     files: dict[str, bytes] = field(default_factory=dict)
     """The files that have changed, by their path in the run's folder, in an order that is safe to write them in."""
+    replay_files: list[str] = field(default_factory=list)
+    """The names of all the replay's files. Any others that were sent before are no longer needed."""
     is_over: bool = False
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -30,7 +32,7 @@ class News:
 def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str, bytes]:
     """The run's files that differ from `seen`, which is brought up to date.
 
-    The log comes before the checkpoints and `resume` before the others, the order in which training writes them.
+    The log and the replay come before the checkpoints and `resume` before the others, as training writes them.
     """
     checkpoints = [folder.checkpoint_path(name) for name in CHECKPOINT_NAMES]
     earlier = [] if seen else [previous_path(path) for path in checkpoints]
@@ -39,6 +41,7 @@ def read_files(folder: RunFolder, seen: dict[str, tuple[int, int]]) -> dict[str,
         folder.record_path,
         folder.metrics.path,
         folder.config_path,
+        *folder.replay_paths,
         *earlier,
         *checkpoints,
         *filter(EVENTS.wrote, sorted(folder.tensorboard_path.glob("*"))),
@@ -57,13 +60,14 @@ class Job:
         request: Request,
         name: str,
         files: dict[str, bytes],
-        parts: tuple[type[Core], type[Optimizer]],
+        parts: tuple[type[Core], type],
         on_progress: Callable[[], None],
     ) -> None:
         """A pool passes `on_progress` to all that it serves. A job needs none, because `next_news` never waits long."""
         # The sweep's process may have registered these from Python.
         register_core(request.settings.policy.core, parts[0])
-        register_optimizer(request.settings.run.optimizer, parts[1])
+        if issubclass(parts[1], Optimizer):
+            register_optimizer(request.settings.run.optimizer, parts[1])
         self._temporary = tempfile.TemporaryDirectory(prefix="gailkit-", ignore_cleanup_errors=True)
         self._folder, self._request, self._name = RunFolder(self._temporary.name), request, name
         for name, content in files.items():
@@ -95,11 +99,15 @@ class Job:
             except BaseException as error:
                 news.error = describe(error).replace(str(self._folder.path), "the run")
         news.warnings = [str(each.message) for each in caught if each.category is GailkitWarning]
-        news.files = read_files(self._folder, self._seen)
-        self._news.put(news)
+        self._send(news)
 
     def _observe(self, metrics: Metrics) -> None:
         saved_at = self._folder.checkpoint_path("resume").stat().st_mtime_ns
         if saved_at != self._saved_at:
             self._saved_at = saved_at
-            self._news.put(News(read_files(self._folder, self._seen)))
+            self._send(News())
+
+    def _send(self, news: News) -> None:
+        news.files = read_files(self._folder, self._seen)
+        news.replay_files = [path.name for path in self._folder.replay_paths]
+        self._news.put(news)

@@ -14,7 +14,7 @@ from gailkit.envs.source import EnvLike
 from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, describe
 from gailkit.files import atomic_path
-from gailkit.optimizers import OPTIMIZERS
+from gailkit.learners.off_policy import optimizer_named
 from gailkit.policies.cores import CORES
 from gailkit.processes.handles import Handle, HandleLost, Pool
 from gailkit.runs.checkpoints import previous_path
@@ -120,7 +120,7 @@ class Runner:
 
     def _train(self, request: Request, folder: RunFolder) -> News:
         files = read_files(folder, {}) if folder.has_begun else {}
-        parts = CORES[request.settings.policy.core], OPTIMIZERS[request.settings.run.optimizer]
+        parts = CORES[request.settings.policy.core], optimizer_named(request.settings.run.optimizer)
         with closing(self.pool.open(partial(Job, request, folder.path.name, files, parts), "Its process", None)) as job:
             self._handles.add(job)
             try:
@@ -128,6 +128,8 @@ class Runner:
                     job.send("next_news")
                     news = job.receive()
                     _write_files(folder, news.files)
+                    if news.replay_files:
+                        folder.keep_replay_files(news.replay_files)
                     if news.is_over:
                         return news
             finally:

@@ -12,7 +12,10 @@ from gailkit.collectors.single import SingleEnvironment
 from gailkit.collectors.vector import VectorEnvironments
 from gailkit.collectors.worker import Assignment
 from gailkit.collectors.workers import Workers
+from gailkit.data.history import with_history
+from gailkit.data.trajectories import Trajectories
 from gailkit.errors import GailkitError, announce
+from gailkit.learners.base import Learner
 from gailkit.learners.cloning import Cloning
 from gailkit.learners.on_policy import OnPolicyLearner
 from gailkit.maths.seeds import derived_seed, stream
@@ -20,9 +23,11 @@ from gailkit.processes.cluster import ray_pool
 from gailkit.processes.handles import InProcessPool, Pool
 from gailkit.processes.local import LocalPool
 from gailkit.runs.folder import RunFolder
+from gailkit.runs.replay_files import ReplayFiles
 from gailkit.runs.snapshots import capture
 from gailkit.training.checkpointer import RunState
 from gailkit.training.health import HealthWatch
+from gailkit.training.off_policy import learner_of
 from gailkit.training.one_instance import announcement, random_steps
 from gailkit.training.pacing import PacedCollector
 from gailkit.training.request import Request
@@ -45,8 +50,9 @@ def build(
     """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
 
     def before_trials() -> None:
-        if folder is not None and not resumes:
-            folder.check_free(force)  # The user should not wait for a refusal.
+        if folder is not None and not resumes:  # The user should not wait for a refusal.
+            with folder.held() if folder.has_begun else nullcontext():
+                folder.check_free(force)
         on_trials()
 
     with torch_threads(1):
@@ -80,13 +86,18 @@ def _wire(task: Task, folder: RunFolder | None, resumes: bool, force: bool, ray:
     recipe, policy = recipe_of(settings), task.policy.to(settings.run.device)
     collector = PacedCollector(_environments(task, ray), Schedule(settings), Stopwatch())
 
-    cloning = discriminator = learner = None
+    cloning = discriminator = replay_files = None
+    learner: Learner | None = None
     with torch_threads(settings.run.threads), torch_seeded(derived_seed(seed, "networks")):
         if demos is not None and demos.has_actions and settings.cloning.enabled:
             cloning = Cloning(policy, demos.steps, settings.cloning, stream(seed, "cloning"))
         if demos is not None and recipe.discriminator is not None:
             discriminator = recipe.discriminator(policy, demos, settings)
-        if recipe.takes_steps:
+        if off_policy := learner_of(settings):
+            learner = off_policy(policy, settings, _replayed_demos(task), recipe.imitates, collector.meanwhile)
+            replays = {"learner": learner.draws.replay}
+            replay_files = ReplayFiles(replays | ({"discriminator": discriminator.replay} if discriminator else {}))
+        elif recipe.takes_steps:
             learner = OnPolicyLearner(policy, settings, cloning, publish=collector.prefetch)
         random_state = torch.get_rng_state()
 
@@ -102,9 +113,17 @@ def _wire(task: Task, folder: RunFolder | None, resumes: bool, force: bool, ray:
         schedule=collector.schedule,
         selection=Selection(task),
         health=HealthWatch(cloning is not None),
+        replay_files=replay_files,
     )
     capture(state.parts)  # A plug-in whose state cannot be saved is refused now, and not after it has trained.
     return Runner(task, state, collector, random_state, folder, resumes, force)
+
+
+def _replayed_demos(task: Task) -> Trajectories | None:
+    """The demonstrated steps that an off-policy learner mixes into its batches."""
+    if task.demos is None or not task.demos.has_actions:
+        return None
+    return with_history(task.demos.steps) if task.settings.discriminator.history else task.demos.steps
 
 
 def _environments(task: Task, ray: str | None) -> Environments:

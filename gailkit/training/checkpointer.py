@@ -17,6 +17,7 @@ from gailkit.runs.checkpoints import Checkpoint, pack_policy, unpacking, write_c
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
 from gailkit.runs.migrations import resume_from_format_1
+from gailkit.runs.replay_files import ReplayFiles
 from gailkit.runs.snapshots import capture, restore
 from gailkit.training.health import HealthWatch
 from gailkit.training.schedule import Schedule
@@ -39,6 +40,7 @@ class RunState:
     schedule: Schedule
     selection: Selection
     health: HealthWatch
+    replay_files: ReplayFiles | None = None
     unlogged: Metrics | None = None
     """The metrics of an iteration that has finished learning and is not yet in the log."""
 
@@ -83,8 +85,10 @@ class Checkpointer:
                 self._board.add_scalar(name, value, steps)
 
     def save(self) -> None:
-        """`resume` is written first. The others follow from it, so a resumed run can write them again."""
+        """`resume` comes first, after its replay. The others follow from it, so a resumed run writes them again."""
         started, state = time.perf_counter(), self.state
+        if state.replay_files:
+            state.replay_files.write(self.folder)
         parts, position, best = capture(state.parts), state.schedule.position, state.selection
         for name in ("policy", "discriminator", "learner"):
             if not _is_finite(parts.get(name)):
@@ -95,6 +99,8 @@ class Checkpointer:
         self.folder.metrics.sync()
         going_on = {"parts": parts, "unlogged": capture(state.unlogged), "random": torch.get_rng_state()}
         self._write("resume", {**position, "seconds": self.seconds, **going_on})
+        if state.replay_files:
+            state.replay_files.tidy(self.folder)
         if best.position not in (None, self._best_written):
             self._write("best", {**(best.position or {}), "policy": pack_policy(best.chosen)})
             self._best_written = best.position
@@ -117,6 +123,8 @@ class Checkpointer:
                 content = resume_from_format_1(content, self.state.policy.actions)
             for name, part in self.state.parts.items():
                 restore(part, content["parts"][name], name, self.state.policy.device)
+            if self.state.replay_files:
+                self.state.replay_files.read(self.folder)
             self.state.unlogged = content["unlogged"]
             self._started -= content["seconds"]
             logged = content["iteration"] + (content["unlogged"] is None)

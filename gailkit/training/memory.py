@@ -10,6 +10,7 @@ from gailkit.envs.observations import ObservationLayout
 from gailkit.errors import GailkitError
 from gailkit.processes.machine import usable_memory
 from gailkit.settings.schema import Settings
+from gailkit.training.off_policy import learner_of
 
 _FLOAT = 4
 _WORKER_BYTES, _ENV_BYTES, _EPISODE_BYTES = 40e6, 5e3, 1e3
@@ -49,6 +50,10 @@ def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, 
         * replayed
         * observation
         * (1 + judge.motion + BLOCKS * judge.history),
+        "off_policy.replay_size": bool(learner_of(settings))
+        * min(settings.off_policy.replay_size, settings.run.steps)
+        * (observation * (2 + BLOCKS * judge.history) + _FLOAT * memory),
+        "off_policy.batch_size": bool(learner_of(settings)) * settings.off_policy.batch_size * activations,
         "discriminator.batch_size": has_discriminator * 2 * judge.batch_size * _FLOAT * (observation + 4 * judge.width),
         "discriminator.width": has_discriminator * network(judge.width),
         "critic.width": network(critic.width),

@@ -1,11 +1,12 @@
 """The collector that an algorithm is given. It keeps the schedule, and collects ahead where it can."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gailkit.collectors.base import Environments
+from gailkit.collectors.base import Environments, OpenInstance
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.success import success_rate
 from gailkit.policies.actor import Actor
@@ -19,16 +20,19 @@ class PacedCollector:
         self.environments, self.schedule, self.clock = environments, schedule, clock
         self.while_waiting: Callable[[], AbstractContextManager[None]] = nullcontext
         """The runner sets this, to allow a stop while the environments step."""
+        self.interruptible: Callable[[], AbstractContextManager[None]] = nullcontext
+        """And this, to let a signal halt the environments while an update is under way, which nothing may save."""
         self.episode_metrics: Metrics = {}
         """The metrics of the episodes that ended in the latest rollout."""
         self._is_collecting = False
+        self._wait: Callable[[], object] = environments.wait
 
     def collect(self, actor: Actor) -> Trajectories:
         with self.clock("collect"):
             if not self._is_collecting:
                 self._start(actor)
             with self.while_waiting():
-                self.environments.wait()
+                self._wait()
             rollout, self._is_collecting = self.environments.take(), False
         self.schedule.advance()
         self.episode_metrics = episode_metrics(rollout)
@@ -43,9 +47,29 @@ class PacedCollector:
             self._start(actor)
         self.clock.switch("fits")
 
+    def meanwhile(self, actor: Actor, work: Callable[[], Metrics]) -> Metrics:
+        """Do the work while the next rollout is collected, with the actor that the next `collect` will bring."""
+        if self.schedule.evaluation_is_due:
+            return work()
+        self._start(actor)
+        if not isinstance(self.environments, OpenInstance):
+            return work()
+        # The work moves to another thread, because a simulator or a robot's driver may be tied to this one.
+        stepped: Future[None] = Future()
+        with ThreadPoolExecutor(1) as thread:
+            result = thread.submit(work)
+            try:
+                with self.interruptible():
+                    self.environments.wait()
+                stepped.set_result(None)
+            except BaseException as error:  # The next `collect` raises it, when the run can be saved.
+                stepped.set_exception(error)
+        self._wait = stepped.result
+        return result.result()
+
     def _start(self, actor: Actor) -> None:
         self.environments.start(actor, self.schedule.next_rollout_steps, self.schedule.iteration + 1)
-        self._is_collecting = True
+        self._is_collecting, self._wait = True, self.environments.wait
 
 
 def episode_metrics(rollout: Trajectories) -> Metrics:

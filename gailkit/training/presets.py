@@ -16,6 +16,7 @@ from gailkit.maths.moments import center_and_scale
 from gailkit.policies.policy import Policy
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_defaults
+from gailkit.training.off_policy import learner_of, off_policy_preset, with_off_policy_budget
 
 Preset: TypeAlias = dict[str, Any]
 
@@ -100,6 +101,9 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     defaults = {name: value for applies, preset in presets if applies for name, value in preset.items()}
     if continuous:
         defaults["cloning.noise"] = round(min(defaults["cloning.noise"], spacing(demos, policy)), 3)
+    if learner_of(settings):
+        settings = with_off_policy_budget(settings, policy)
+        defaults |= off_policy_preset(settings, policy, demos is not None and demos.has_actions)
     settings = _with_budget(settings, policy)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)

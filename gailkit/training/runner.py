@@ -45,7 +45,7 @@ class Runner:
         self._track: Callable[[Metrics], None] = lambda metrics: None
         self.has_started = False
         """Whether the folder holds this run, which can then be resumed."""
-        collector.while_waiting = self._stoppable
+        collector.while_waiting, collector.interruptible = self._stoppable, self.interrupts.allowed
 
     def run(self, callback: Callable[[Metrics], object]) -> None:
         state = self.state

@@ -34,8 +34,8 @@ from gailkit.envs.success import recorded_success_rate
 from gailkit.envs.vector.first import batch_of
 from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.horizons import return_after, return_curve, warn_if_longer
+from gailkit.learners.off_policy import optimizer_named
 from gailkit.maths.seeds import derived_seed
-from gailkit.optimizers import OPTIMIZERS
 from gailkit.policies.cores import CORES
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import check_policy_fits
@@ -46,6 +46,7 @@ from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.choosing import settle_selection
 from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
+from gailkit.training.off_policy import ENVS, check_pairing, learner_of
 from gailkit.training.one_instance import is_one_instance, random_steps, with_one_instance
 from gailkit.training.presets import with_presets
 from gailkit.training.request import Request
@@ -97,7 +98,7 @@ def prepare_task(request: Request, ray: str | None = None, before_trials: Callab
     settings = with_changes(
         settings, {"env.id": source.id, "env.kwargs": source.kwargs, "env.wrappers": source.stored.env_wrappers}
     )
-    settings = with_declared(settings, "optimizer", settings.run.optimizer, OPTIMIZERS[settings.run.optimizer])
+    settings = with_declared(settings, "optimizer", settings.run.optimizer, optimizer_named(settings.run.optimizer))
     settings = with_declared(settings, "core", settings.policy.core, CORES[settings.policy.core])
     with ExitStack() as stack:
         env = stack.enter_context(source.make())
@@ -110,10 +111,13 @@ def prepare_task(request: Request, ray: str | None = None, before_trials: Callab
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settle_selection(settings, episodes, env), env)
         policy = _new_policy(request, env, None, settings)
+        check_pairing(settings, policy)
         demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
         if is_only_one:
             horizon = evaluation_horizon(settings, demos, time_limit(env))
             settings = with_one_instance(settings, env, policy, demos, horizon)
+        elif learner_of(settings):
+            settings = with_defaults(settings, {"rollout.envs": max(ENVS, settings.rollout.workers)})
         settings, new_policy = with_hardware(settings, policy, env), partial(_new_policy, request, env, demos)
         if ray is not None:
             _check_workers_for_ray(settings, is_only_one)

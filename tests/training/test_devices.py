@@ -25,6 +25,7 @@ from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 aten = torch.ops.aten
 META, CPU = torch.device("meta"), torch.device("cpu")
 BRIEF = {"trpo.cg_steps": 2, "ppo.epochs": 1, "critic.epochs": 1, "cloning.steps": 1, "discriminator.updates": 1}
+BRIEF |= {"off_policy.updates_per_step": 0.25}
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -157,6 +158,9 @@ def test_cuda_without_a_gpu_is_refused_before_any_work(monkeypatch, tmp_path):
         ("lstm", "trpo", CARTPOLE_DEMOS, "auto"),
         ("gru", "trpo", CARTPOLE_DEMOS, "general"),
         *(("mlp", name, PENDULUM_DEMOS, "auto") for name in OPTIMIZERS.names() if name != "trpo"),
+        ("gru", "sac", PENDULUM_DEMOS, "auto"),
+        ("mlp", "naf", PENDULUM_DEMOS, "auto"),
+        ("mlp", "dqn", CARTPOLE_DEMOS, "auto"),
     ],
 )
 def test_no_tensor_meets_one_from_another_device_or_reaches_numpy(
@@ -202,9 +206,11 @@ def test_the_pretend_gpu_notices_a_missing_copy_to_the_cpu(tmp_path, placed, mon
 
 @needs_gpu
 @pytest.mark.parametrize("demos", [CARTPOLE_DEMOS, PENDULUM_DEMOS], ids=lambda path: path.stem)
-@pytest.mark.parametrize("optimizer", OPTIMIZERS.names())
+@pytest.mark.parametrize("optimizer", [*OPTIMIZERS.names(), "off-policy"])
 @pytest.mark.parametrize("core", CORES.names())
 def test_a_run_on_a_gpu_loads_on_a_cpu(tmp_path, core, optimizer, demos):
+    if optimizer == "off-policy":
+        optimizer = "dqn" if demos == CARTPOLE_DEMOS else "sac"
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     run = tiny_run(tmp_path, demos, {"run.device": "cuda"}, policy=core, optimizer=optimizer)

@@ -1,0 +1,161 @@
+"""The loop that the off-policy learners share."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.envs.actions import ActionLayout, ContinuousActions
+from gailkit.envs.observations import Observations
+from gailkit.learners.cloning import cloning_weight
+from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets
+from gailkit.learners.off_policy.draws import Draws
+from gailkit.learners.off_policy.networks import follow
+from gailkit.learners.on_policy import step_scale
+from gailkit.maths.descent import Adam
+from gailkit.maths.seeds import stream
+from gailkit.policies.actor import Actor
+from gailkit.policies.distributions import Distribution
+from gailkit.policies.policy import Policy
+from gailkit.policies.sequences import Sequences
+from gailkit.rewards import Reward
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+
+Meanwhile: TypeAlias = Callable[[Actor, Callable[[], Metrics]], Metrics]
+"""Do some work, and return its result, while an actor collects the next rollout."""
+
+_MOST_UPDATES_IN_A_ROUND = 32
+
+
+class OffPolicyLearner:
+    """Fits a critic Q(s, a) to  r + gamma V(s')  on replayed steps, and moves the policy towards the best action.
+
+    Rewards are labelled when steps are drawn, so old steps are paid by the present discriminator. Updates come in
+    rounds. The target networks stand still during a round, so one large pass computes all its rewards and targets.
+    A subclass gives the critic, V(s'), and one gradient step.
+    """
+
+    ACTIONS: ClassVar[type[ActionLayout]] = ContinuousActions
+    SAVED: tuple[str, ...] = (
+        *("critic", "target_critic", "target_policy", "acting_policy", "first_policy", "critic_adam", "policy_adam"),
+        *("draws", "reward_scale", "generator", "iterations", "updates", "progress"),
+    )
+
+    def __init__(
+        self, policy: Policy, settings: Settings, demos: Trajectories | None, pays_demos: bool, meanwhile: Meanwhile
+    ) -> None:
+        """`demos` [N, 1] make up a share of each batch. The critic learns from them only if the reward `pays_demos`."""
+        self.policy, self.settings, self.pays_demos, self.meanwhile = policy, settings, pays_demos, meanwhile
+        self.generator = stream(settings.run.seed, "optimizer")
+        self.draws = Draws(policy, settings, demos, stream(settings.run.seed, "replay"))
+        self.reward_scale = RewardScale()
+        self.critic = self.make_critic(policy.encoder.size + policy.memory_size, demos).to(policy.device)
+        self.target_critic = copy.deepcopy(self.critic)
+        self.target_policy, self.acting_policy, self.first_policy = (copy.deepcopy(policy) for _ in range(3))
+        self.critic_adam, self.policy_adam = Adam(self.critic, "critic"), Adam(policy, "policy")
+        self.iterations, self.updates, self.progress = 0, 0, 0.0
+
+    def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
+        raise NotImplementedError
+
+    def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
+        """V(s') [N] by the target networks, from the critic's features [N, F] and the policy's inputs [1, N]."""
+        raise NotImplementedError
+
+    def descend(self, batch: Batch) -> Tensor:
+        """One gradient step. It returns the critic's loss."""
+        raise NotImplementedError
+
+    def actor(self) -> Actor:
+        """The policy from before the latest update, since a rollout is collected while that update runs."""
+        return (self.acting_policy if self.iterations else self.policy).actor()
+
+    def update(self, fresh: Trajectories, reward: Reward, progress: float) -> Metrics:
+        if not self.iterations:  # Cloning has fitted the policy since these were copied.
+            follow(self.target_policy, self.policy, 1.0)
+            follow(self.first_policy, self.policy, 1.0)
+        follow(self.acting_policy, self.policy, 1.0)
+        self.iterations, self.progress = self.iterations + 1, progress
+        metrics = reward(fresh).metrics
+        self.draws.add(fresh)
+        updates = max(1, round(self.settings.off_policy.updates_per_step * fresh.valid.size))
+        return self.meanwhile(self.actor(), partial(self._learn, updates, reward)) | metrics
+
+    def _learn(self, updates: int, reward: Reward) -> Metrics:
+        for done in range(0, updates, _MOST_UPDATES_IN_A_ROUND):
+            count = min(updates - done, _MOST_UPDATES_IN_A_ROUND)
+            for batch in self._labelled(*self.draws(count), reward).split(count):
+                self.updates += 1
+                loss = self.descend(batch)
+            rate = 1 - (1 - self.settings.off_policy.target_rate) ** count
+            follow(self.target_critic, self.critic, rate)
+            follow(self.target_policy, self.policy, rate)
+        return {"critic_loss": loss.item()} | self.metrics
+
+    @property
+    def metrics(self) -> Metrics:
+        return {}
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether the policy may learn. An untrained critic would undo a policy that is already good."""
+        return self.iterations > self.settings.critic.warmup
+
+    def descend_policy(self, loss: Tensor, distribution: Distribution, batch: Batch) -> None:
+        """One step down `loss` plus the cloning term."""
+        if self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows):
+            head, cloned = self.policy.head, batch.cloned_actions
+            if self.settings.cloning.fit != "broad":
+                cloned = head.nearest_target(distribution, cloned)
+            loss = loss + (batch.cloning_weights * head.cloning_loss(distribution, cloned)).mean()
+        self.policy_adam.descend(loss, self.settings.off_policy.learning_rate * step_scale(self.progress))
+
+    @torch.no_grad()
+    def _labelled(self, steps: Trajectories, is_demo: np.ndarray, reward: Reward) -> Batch:
+        tensor, has_target = self.policy.tensor, steps.valid & steps.extras["has_next"] & (self.pays_demos | ~is_demo)
+        rewards = reward(steps)
+        if has_target.any():
+            self.reward_scale.track(rewards.steps[has_target])
+        after = steps.flat()[None]
+        following = Sequences(
+            after.next_observations.map(tensor), tensor(np.zeros_like(after.first)), tensor(after.next_states)
+        )
+        values = self.next_values(self._features(following.observations, following.states)[0], following)
+        next_values, gamma = values.cpu().numpy().reshape(has_target.shape), self.settings.critic.gamma
+        targets = td_targets(self.reward_scale(rewards), next_values, steps.terminated, gamma)
+        sequences = Sequences(steps.observations.map(tensor), tensor(steps.first), tensor(steps.states))
+        return Batch(
+            sequences,
+            self._features(sequences.observations, sequences.states),
+            tensor(steps.raw_actions),
+            tensor(np.where(has_target, targets, 0.0)),
+            tensor(_weights(has_target)),
+            *map(tensor, self._cloning_targets(steps, sequences, is_demo)),
+        )
+
+    def _features(self, observations: Observations[Tensor], states: Tensor) -> Tensor:
+        return torch.cat([self.policy.encoder(observations), self.policy.memory_features(observations, states)], -1)
+
+    def _cloning_targets(
+        self, steps: Trajectories, sequences: Sequences, is_demo: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The demonstrated actions in the demos' states. With an anchor, also the clone's in the policy's own."""
+        cloning = self.settings.cloning
+        weights = cloning.enabled * cloning_weight(cloning, self.progress) * _weights(steps.valid & is_demo)
+        if not cloning.anchor:
+            return steps.raw_actions, weights
+        outputs = sequences.distribution(self.first_policy).outputs.flatten(0, 1).cpu().numpy()
+        clones = self.policy.actions.choose(outputs, None).reshape(steps.raw_actions.shape)
+        weights = weights + cloning.anchor * _weights(steps.valid & ~is_demo)
+        return np.where(is_demo[:, None], steps.raw_actions, clones), weights
+
+
+def _weights(chosen: np.ndarray) -> np.ndarray:
+    """The weights that turn a mean over all the steps into a mean over the chosen ones."""
+    return chosen * (chosen.size / max(1, chosen.sum()))

@@ -1,0 +1,99 @@
+"""Deep deterministic policy gradient (Lillicrap and others, 2016, https://arxiv.org/abs/1509.02971).
+
+    critic:   minimise  (Q(s, a) - r - gamma Q'(s', mu'(s')))^2      a prime marks a target network
+    policy:   maximise  Q(s, mu(s))
+
+mu is the policy's mean. Its deviation only explores, and stays as it began. TD3 and SAC build on this.
+"""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from gailkit.data.trajectories import Trajectories
+from gailkit.envs.actions import ContinuousActions
+from gailkit.learners.off_policy.base import OffPolicyLearner
+from gailkit.learners.off_policy.batches import Batch
+from gailkit.learners.off_policy.networks import Ensemble
+from gailkit.policies.distributions import Gaussian
+from gailkit.policies.encoders import Standardizer
+from gailkit.policies.policy import Policy
+from gailkit.policies.sequences import Sequences
+
+
+class ActionScale(Standardizer):
+    """Raw actions -> clipped to their bounds, and standardised by the demos, or else by their range."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, policy: Policy, demos: Trajectories | None) -> None:
+        actions = policy.actions
+        assert isinstance(actions, ContinuousActions)
+        super().__init__(actions.size)
+        self.register_buffer("low", torch.tensor(actions.low.tolist(), dtype=torch.float32), persistent=False)
+        self.register_buffer("high", torch.tensor(actions.high.tolist(), dtype=torch.float32), persistent=False)
+        self.center.copy_(policy.head.offset[: actions.size])
+        half_range = self.scale.copy_(policy.head.gain[: actions.size]).clone()
+        if demos is not None:
+            self.fit(actions.features(demos.raw_actions[demos.valid]))
+            # An entry that the expert hardly uses would otherwise drown the others.
+            self.scale.clamp_(0.1 * half_range, half_range)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values.clamp(self.low, self.high) - self.center) / self.scale
+
+
+class QNetworks(nn.Module):
+    """features [..., F] and scaled actions [..., A] -> K values of each of the N steps, [K, N]."""
+
+    def __init__(self, members: int, feature_size: int, width: int, scale: ActionScale) -> None:
+        super().__init__()
+        self.scale, self.networks = scale, Ensemble(members, feature_size + len(scale.center), width)
+
+    def forward(self, features: Tensor, actions: Tensor) -> Tensor:
+        return self.networks(torch.cat([features, actions], dim=-1).flatten(0, -2))[..., 0]
+
+
+class DDPG(OffPolicyLearner):
+    CRITICS: ClassVar[int] = 1
+    critic: QNetworks
+
+    def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
+        return QNetworks(self.CRITICS, feature_size, self.settings.critic.width, ActionScale(self.policy, demos))
+
+    def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
+        """With two critics the lesser counts, because the policy seeks out whatever one of them overrates."""
+        return self.target_critic(features, self.critic.scale(self.next_actions(sequences)[0])).amin(0)
+
+    def next_actions(self, sequences: Sequences) -> Tensor:
+        return Gaussian(sequences.distribution(self.target_policy).outputs).mean
+
+    def descend(self, batch: Batch) -> Tensor:
+        errors = self.critic(batch.features, self.critic.scale(batch.raw_actions)) - batch.targets.flatten()
+        loss = (batch.weights.flatten() * errors.square()).mean()
+        self.critic_adam.descend(loss, self.settings.critic.learning_rate)
+        if self.is_warm and not self.updates % self.settings.off_policy.policy_delay:
+            distribution = Gaussian(batch.sequences.distribution(self.policy).outputs)
+            self.descend_policy(self.policy_loss(distribution, batch), distribution, batch)
+        return loss
+
+    def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:
+        return -self.value_of(distribution.mean, batch)
+
+    def value_of(self, raw_actions: Tensor, batch: Batch) -> Tensor:
+        """A scalar with the gradient of the mean Q(s, a), by the chain rule:  dQ/da x da/dweights.
+
+        Clipping has no slope beyond a bound, so an action that strayed there would never come back. It therefore gets
+        the slope at the bound, if that points inwards.
+        """
+        scale = self.critic.scale
+        scaled = scale(raw_actions.detach()).requires_grad_()
+        value = (batch.weights.flatten() * self.critic(batch.features, scaled).amin(0)).mean()
+        (slopes,) = torch.autograd.grad(value, scaled)
+        points_outwards = torch.where(slopes > 0, raw_actions >= scale.high, raw_actions <= scale.low)
+        return (slopes.masked_fill(points_outwards, 0) / scale.scale * raw_actions).sum()
+
+    def noise_like(self, actions: Tensor) -> Tensor:
+        return self.policy.tensor(self.generator.standard_normal(actions.shape, "float32"))

@@ -1,0 +1,49 @@
+"""Soft actor-critic (Haarnoja and others, 2018, https://arxiv.org/abs/1812.05905).
+
+    V(s')  = min over two critics of  Q'(s', a'),   a' ~ pi(s')
+    policy:  maximise  E[Q(s, mu(s) + sigma noise)] + alpha H(pi)
+    alpha:   rises while H(pi) is below its target, and falls while it is above
+
+The policy is the same clipped Gaussian that TRPO trains, so either can go on from the other. Its deviation does not
+depend on the state. The entropy in the paper's V(s') would then only pay for staying alive, and is left out.
+"""
+
+import math
+
+from torch import Tensor
+
+from gailkit.learners.off_policy.batches import Batch
+from gailkit.learners.off_policy.ddpg import DDPG
+from gailkit.policies.distributions import Gaussian
+from gailkit.policies.sequences import Sequences
+from gailkit.runs.metrics import Metrics
+
+_FIRST_TEMPERATURE = 0.02
+_TEMPERATURE_RATE = 1e-3
+_ENTROPY_OF_UNIT_NOISE = 0.5 * math.log(2 * math.pi * math.e)
+
+
+class SAC(DDPG):
+    CRITICS = 2
+    SAVED = (*DDPG.SAVED, "temperature")
+    temperature = _FIRST_TEMPERATURE
+
+    def next_actions(self, sequences: Sequences) -> Tensor:
+        return self._sample(Gaussian(sequences.distribution(self.policy).outputs))
+
+    def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:
+        entropy = self._entropy()
+        shortfall = self.settings.off_policy.target_entropy - entropy.item() / self.policy.actions.size
+        self.temperature *= math.exp(_TEMPERATURE_RATE * shortfall)
+        return -self.value_of(self._sample(distribution), batch) - self.temperature * entropy
+
+    @property
+    def metrics(self) -> Metrics:
+        return {"entropy": self._entropy().item(), "temperature": self.temperature}
+
+    def _sample(self, distribution: Gaussian) -> Tensor:
+        return distribution.mean + distribution.log_std.exp() * self.noise_like(distribution.mean)
+
+    def _entropy(self) -> Tensor:
+        """In units where the action's range is [-1, 1]."""
+        return (self.policy.head.constants + _ENTROPY_OF_UNIT_NOISE).sum()

@@ -1,0 +1,85 @@
+"""What changes in a run whose learner is off-policy: what it refuses, its defaults, and when to suggest one."""
+
+from typing import Any
+
+from gailkit.algorithms import recipe_of
+from gailkit.envs.actions import ContinuousActions
+from gailkit.errors import GailkitError
+from gailkit.learners.off_policy import OFF_POLICY, OffPolicyLearner, off_policy_learner
+from gailkit.policies.policy import Policy
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+from gailkit.settings.toml import with_defaults
+
+ENVS = 4
+"""A run has few steps, and each environment must still see many whole episodes."""
+_ROLLOUT, _WARMUP_STEPS = 64, 1000
+_STEPS_PER_DISCRIMINATOR_UPDATE = 8
+_MOST_ENVS_AT_FULL_RATE = 32
+# SAC takes about a tenth of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
+_SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
+
+
+def learner_of(settings: Settings) -> type[OffPolicyLearner] | None:
+    """None where the run's learner is on-policy, or it has none."""
+    return off_policy_learner(settings.run.optimizer) if recipe_of(settings).takes_steps else None
+
+
+def refusal(settings: Settings, policy: Policy, learner: type[OffPolicyLearner]) -> str | None:
+    """Why the learner cannot serve this run, and the cure."""
+    if not isinstance(policy.actions, learner.ACTIONS):
+        fitting = ", ".join(name for name, each in OFF_POLICY.items() if isinstance(policy.actions, each.ACTIONS))
+        kind = "continuous" if learner.ACTIONS is ContinuousActions else "discrete"
+        return f"needs {kind} actions, and these are {policy.actions.space}. Use {fitting} or trpo."
+    if policy.observations.images:
+        return "takes no images. Use trpo or ppo, or leave the images out with --keep-obs."
+    if not recipe_of(settings).allows_replay:
+        return (
+            f"replays old steps, and --algo {settings.run.algo} judges a step by the policy that took it. "
+            "Use trpo or ppo, or --algo gail."
+        )
+    return None
+
+
+def check_pairing(settings: Settings, policy: Policy) -> None:
+    if (learner := learner_of(settings)) and (reason := refusal(settings, policy, learner)):
+        raise GailkitError(f"--optimizer {settings.run.optimizer} {reason}")
+
+
+def with_off_policy_budget(settings: Settings, policy: Policy) -> Settings:
+    """A tenth of the on-policy steps for continuous actions, in short rollouts."""
+    steps = min(20_000 * policy.actions.size, 100_000) if isinstance(policy.actions, ContinuousActions) else 50_000
+    return with_defaults(settings, {"run.steps": steps, "rollout.steps": max(2, _ROLLOUT // settings.rollout.envs)})
+
+
+def off_policy_preset(settings: Settings, policy: Policy, has_actions: bool) -> dict[str, Any]:
+    """It overrides the presets for the spaces and the demos. `has_actions` is whether there are demos that do."""
+    rollout = settings.rollout.envs * settings.rollout.steps
+    rate = min(1.0, round(_MOST_ENVS_AT_FULL_RATE / settings.rollout.envs, 4))
+    is_cloned = settings.run.init_from or (settings.cloning.enabled and has_actions)
+    return {
+        "run.entropy_bonus": 0.0,
+        "critic.gamma": 0.98,
+        "critic.learning_rate": 1e-3,
+        "critic.warmup": round(_WARMUP_STEPS / rollout),
+        "discriminator.updates": max(1, round(rate * rollout / _STEPS_PER_DISCRIMINATOR_UPDATE)),
+        "discriminator.batch_size": 128,
+        "discriminator.replay": -(-settings.off_policy.replay_size // rollout),
+        "off_policy.updates_per_step": rate,
+        "off_policy.batch_size": 256 if policy.state_size else 128,
+        "off_policy.first_epsilon": 0.1 if is_cloned else 1.0,
+        "selection.averaged_updates": 16,
+    } | ({"discriminator.gradient_penalty": 1.0} if isinstance(policy.actions, ContinuousActions) else {})
+
+
+def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str | None:
+    """After the first rollout, say so if its steps were slow enough for SAC to be the quicker choice."""
+    if metrics["iteration"] != 1 or learner_of(settings) or refusal(settings, policy, OFF_POLICY["sac"]):
+        return None
+    seconds = metrics.get("seconds_collect", 0.0) / metrics["env_steps"]
+    if seconds < _SLOW_STEP_SECONDS or seconds * settings.run.steps < _LONG_WAIT_SECONDS:
+        return None
+    return (
+        f"A step takes {1000 * seconds:.1f} ms, so this run will wait about {seconds * settings.run.steps / 60:.0f} "
+        "minutes for the environment. --optimizer sac often needs a tenth of the steps, and would be quicker."
+    )
