@@ -11,6 +11,7 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ContinuousActions
 from gailkit.maths.descent import Adam
 from gailkit.optimizers.base import CloningTerm, ExtraLoss
+from gailkit.policies.cores.gated import GatedCore
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import Sequences, states_along
 from gailkit.settings.schema import CloningSettings
@@ -103,7 +104,7 @@ class Cloning:
         if self.settings.fit != "broad":
             targets = head.nearest_target(distribution, targets)
         losses = head.cloning_loss(distribution, targets)
-        return (losses * tensor(valid)).sum() / max(1, int(valid.sum())) + self._penalty()
+        return (losses * tensor(valid)).sum() / max(1, int(valid.sum())) + self._penalty() + self._memory_penalty()
 
     @torch.no_grad()
     def _whitening(self) -> Tensor:
@@ -131,6 +132,17 @@ class Cloning:
         squares = by_input.sum() + policy.hidden_layer.weight.square().sum() + policy.head.linear.weight.square().sum()
         lasso = (by_input + _ROUNDING**2).sqrt() @ self.continuous_inputs
         return self.penalty_scale * (settings.sparsity * lasso + settings.weight_decay * squares)
+
+    def _memory_penalty(self) -> Tensor | float:
+        """memory_decay x the sum of squared recurrent weights.
+
+        Without those weights, a unit can still keep a cue behind its gate. With them, a core can also count steps, and
+        so learn each demonstration by heart.
+        """
+        core = self.policy.core
+        if not (self.settings.memory_decay and isinstance(core, GatedCore)):
+            return 0.0
+        return self.penalty_scale * self.settings.memory_decay * core.weight_hh.square().sum()
 
 
 def cloning_weight(settings: CloningSettings, progress: float) -> float:

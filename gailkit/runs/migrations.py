@@ -17,6 +17,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "cloning.fit": "broad",
     "cloning.sparsity": 0.0,
     "cloning.weight_decay": 0.0,
+    "cloning.memory_decay": 0.0,
     "cloning.anchor": 0.0,
     "discriminator.history": False,
     "selection.action_error": 0.0,

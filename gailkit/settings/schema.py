@@ -158,6 +158,8 @@ class CloningSettings(Section):
     """The weight of the group lasso on the inputs, relative to a constant action's loss. Default: 0.002 when sparse."""
     weight_decay: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared feed-forward weights, in the same unit. Default: 0.0001 when sparse."""
+    memory_decay: Annotated[Weight, BY_TASK] = 0.0
+    """The weight of the squared recurrent weights of a GRU or LSTM, in the same unit. Default: 0.001 when whitened."""
     anchor: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the policy's KL divergence from its start, beside standardised advantages. Default: 0.3 where the
     clone makes almost no error on held-out episodes, else 0."""

@@ -52,7 +52,7 @@ _SHARP_FIT: Preset = {"cloning.noise": 0.02, "cloning.batch_size": 256, "cloning
 FITS: dict[str, Preset] = {
     "broad": {},
     "sparse": _SHARP_FIT | {"cloning.steps": 2000, "cloning.sparsity": 0.002, "cloning.weight_decay": 1e-4},
-    "whitened": _SHARP_FIT | {"cloning.steps": 1500},
+    "whitened": _SHARP_FIT | {"cloning.steps": 1500, "cloning.memory_decay": 1e-3},
 }
 ANCHORED: Preset = {
     "run.entropy_bonus": 0.0,

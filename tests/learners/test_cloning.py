@@ -141,3 +141,14 @@ def test_after_a_start_from_another_run_the_first_term_already_has_the_policys_m
     cloning = make_cloning(policy, demos)
     Algorithm(Parts(None, None, None, cloning, is_pretrained=True)).start()
     assert_close(cloning.term(0.0)(), unrolled_losses(policy, demos).mean())
+
+
+@pytest.mark.parametrize(("core", "weights"), [("mlp", 0), ("gru", 3 * 4 * 4), ("lstm", 4 * 4 * 4)])
+def test_memory_decay_charges_for_the_recurrent_weights_alone(core, weights):
+    policy = make_policy(core, "discrete", memory=4)
+    if weights:
+        policy.core.weight_hh.data.fill_(0.5)
+    demos = make_demos(policy, [8], lambda seen: np.arange(len(seen)) % 2)
+    plain, decayed = (make_cloning(policy, demos, memory_decay=decay).term(0.0)().item() for decay in (0.0, 0.1))
+    # With two equally common actions, a constant action's loss is log 2.
+    assert decayed - plain == pytest.approx(np.log(2) * 0.1 * weights * 0.25, abs=1e-5)
