@@ -16,7 +16,7 @@ ENVS = 4
 _ROLLOUT, _WARMUP_STEPS = 64, 1000
 _STEPS_PER_DISCRIMINATOR_UPDATE = 8
 _MOST_ENVS_AT_FULL_RATE = 32
-# SAC takes about a tenth of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
+# SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
 
@@ -81,5 +81,5 @@ def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str
         return None
     return (
         f"A step takes {1000 * seconds:.1f} ms, so this run will wait about {seconds * settings.run.steps / 60:.0f} "
-        "minutes for the environment. --optimizer sac often needs a tenth of the steps, and would be quicker."
+        "minutes for the environment. --optimizer sac often needs far fewer steps, and would be quicker."
     )
