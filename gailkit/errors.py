@@ -11,6 +11,10 @@ class GailkitError(Exception):
     """A problem that the user can mend. The message names the cause and the cure."""
 
 
+class UnknownEnvironment(GailkitError):
+    """Nothing names an environment, or none is registered under the name."""
+
+
 class MissingDemos(GailkitError):
     """There is nothing at the path of a demonstration file."""
 

@@ -3,14 +3,18 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias
 
 from gailkit.errors import Interrupted
 
 _GRACE_SECONDS = 5.0
 _ECHO_SECONDS = 1.0  # Shells and schedulers often deliver one signal twice.
+
+
+Stoppable: TypeAlias = Callable[[], AbstractContextManager[None]]
+"""Makes a context in which a run may be stopped, and is then saved."""
 
 
 class Interrupts:

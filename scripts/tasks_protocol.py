@@ -61,7 +61,7 @@ ROWS = (
     Row("T-maze 10, GRU, no cloning", _TMAZE_10, 20, 200_000, 0.95, settings=_GRU | {"cloning.enabled": False}),
     Row("RepeatPrevious, GRU", _REPEAT, 20, 100_000, 0.97, is_rate=False, settings=_GRU),
     Row("MemoryS11, GRU", _MEMORY, 50, 300_000, 0.9, settings=_GRU),
-    Row("DoorKey 6 x 6, GRU", _DOOR_KEY, 20, 200_000, 0.95, settings=_GRU),
+    Row("DoorKey 6 x 6, GRU", _DOOR_KEY, 20, 200_000, 0.95, settings=_GRU, seeds=(11, 12, 13)),
     Row("Taxi", _TAXI, 50, 200_000, 0.95),
     Row("LunarLander", _LANDER, 3, 400_000, 200, is_rate=False),
     Row("LunarLander continuous, few", _CONTINUOUS_LANDER, 3, 400_000, 200, is_rate=False),
@@ -69,6 +69,6 @@ ROWS = (
     Row("Fetch pick-and-place", _FETCH, 25, 300_000, 0.85),
     Row("PointMaze UMaze", _UMAZE, 25, 300_000, 0.95),
     Row("Fork", _FORK, 10, 400_000, 0.95, by_worst_seed=True),
-    Row("MountainCar, slow driver", _SLOW_DRIVER, 60, 300_000, -171, is_rate=False, seeds=(11, 12, 13)),
+    Row("MountainCar, slow driver", _SLOW_DRIVER, 60, 300_000, -171, is_rate=False, seeds=(21, 22, 23)),
     Row("Adroit door, by people", _DOOR, 25, 500_000, 0.6, settings={"env.kwargs": {"max_episode_steps": 300}}),
 )

@@ -9,10 +9,12 @@ from typing import Any
 
 from gailkit.algorithms.base import Algorithm
 from gailkit.algorithms.bc import BehaviourCloning
+from gailkit.algorithms.dagger import DAgger
 from gailkit.algorithms.gail import GAIL
 from gailkit.algorithms.rl import ReinforcementLearning
 from gailkit.discriminator.airl import AIRLReward
 from gailkit.discriminator.gail import GAILReward
+from gailkit.runs.metrics import Metrics
 from gailkit.settings.schema import Settings
 
 
@@ -21,7 +23,9 @@ class Recipe:
     algorithm: type[Algorithm]
     discriminator: type[GAILReward] | None = None
     takes_steps: bool = True
-    """Whether it learns from environment steps, and so has a learner and an optimizer."""
+    """Whether it learns from environment steps."""
+    asks_expert: bool = False
+    """Whether it learns from an expert's answers. Each fit then knows more than the one before, so the last is best."""
     imitates: bool = True
     """Whether the demos are its goal. If not, it needs none, and the return chooses its best checkpoint."""
     needs_actions: bool = False
@@ -37,6 +41,11 @@ class Recipe:
     preset: Mapping[str, Any] = field(default_factory=dict)
     """Its own defaults, which override those for the spaces."""
 
+    @property
+    def has_optimizer(self) -> bool:
+        """Whether it learns from a reward, and not by cloning alone."""
+        return self.takes_steps and not self.asks_expert
+
 
 ALGORITHMS = {
     "gail": Recipe(GAIL, GAILReward, leans_on_cloning=True, reads_history=True, named_by_optimizer=True),
@@ -48,12 +57,20 @@ ALGORITHMS = {
         preset={"run.entropy_bonus": 0.0, "cloning.enabled": False, "discriminator.gradient_penalty": 0.1},
     ),
     "bc": Recipe(BehaviourCloning, takes_steps=False, needs_actions=True, leans_on_cloning=True),
+    "dagger": Recipe(DAgger, asks_expert=True, imitates=False, needs_actions=True),
     "rl": Recipe(ReinforcementLearning, imitates=False),
 }
 
 
 def recipe_of(settings: Settings) -> Recipe:
     return ALGORITHMS[settings.run.algo]
+
+
+def has_ended(settings: Settings, log: list[Metrics]) -> bool:
+    """Whether the log is that of a finished run."""
+    if not log:
+        return False
+    return bool(log[-1].get("is_final")) if settings.run.offline else log[-1]["env_steps"] >= total_steps(settings)
 
 
 def total_steps(settings: Settings) -> int:

@@ -15,4 +15,4 @@ class BehaviourCloning(Algorithm):
         assert self.parts.cloning is not None
         if self.parts.is_pretrained:
             self.parts.cloning.adopt_states()
-        return self.parts.cloning.pretrain()
+        return self.parts.cloning.pretrain(self.parts.is_pretrained)

@@ -95,6 +95,14 @@ def env_flags(options: dict[str, Any]) -> list[str]:
     return [*flags, *(word for wrapper in options["wrappers"] for word in ("--wrapper", wrapper))]
 
 
+def free_report(run: str | Path) -> list[object]:
+    """The flags that give a report somewhere to go, if report.html is taken. Only this run's own may be replaced."""
+    if not Path("report.html").exists():
+        return []
+    own = Path(run, "report.html")
+    return ["--out", own, "--force"] if own.exists() else ["--out", own]
+
+
 def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any]) -> str:
     """The line that follows a command on a demonstration file. It says "Next:" only if it can be run as it stands."""
     import gymnasium
@@ -106,7 +114,10 @@ def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any]) -> st
     if "--env" in flags or (stored.env_id or "").rpartition(":")[2] in gymnasium.registry:
         return f"Next: {command_line('train', '--demos', file, *flags)}"
     env = f"MODULE:{stored.env_id.rpartition(':')[2]}" if stored.env_id else "ID"
-    return f"To train, name the environment: {command_line('train', '--demos', file, '--env', env, *flags)}"
+    return (
+        f"To train, name the environment: {command_line('train', '--demos', file, '--env', env, *flags)}\n"
+        f"With no simulator, clone its actions: {command_line('train', '--demos', file, '--algo', 'bc', '--offline')}"
+    )
 
 
 def _json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:

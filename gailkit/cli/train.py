@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gailkit.cli.common import Command, env_kwargs_option, env_option, messages, wrapper_option
+from gailkit.cli.common import Command, env_kwargs_option, env_option, free_report, messages, wrapper_option
 from gailkit.errors import GailkitError
 from gailkit.shell import command_line
 
@@ -28,6 +28,8 @@ _SETTING_OF_FLAG = {
     "device": "run.device",
     "init_from": "run.init_from",
     "state_only": "demos.state_only",
+    "offline": "run.offline",
+    "validation": "demos.validation",
     "tracker": "run.tracker",
     "tensorboard": "run.tensorboard",
 }
@@ -40,6 +42,16 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 
         click.echo(describe_settings())
         context.exit()
+
+
+def _share_or_mask(context: click.Context, parameter: click.Parameter, text: str | None) -> float | str | None:
+    try:
+        share = float(text or "")
+    except ValueError:
+        return text
+    if not 0 < share < 1:
+        raise click.BadParameter("Give a share between 0 and 1, such as 0.2, or the name of a mask.")
+    return share
 
 
 @click.command("train", cls=Command)
@@ -58,9 +70,24 @@ def _list_settings(context: click.Context, parameter: click.Parameter, wanted: b
 )
 @click.option(
     "--algo",
-    type=click.Choice(["gail", "airl", "bc", "rl"]),
-    help="Default: gail. airl learns a reward to reuse, bc only clones, and rl uses the environment's reward.",
+    type=click.Choice(["gail", "airl", "bc", "dagger", "rl"]),
+    help="Default: gail. airl learns a reward to reuse, bc only clones, dagger asks --expert, and rl uses the "
+    "environment's reward.",
 )
+@click.option("--offline", is_flag=True, default=None, help="Clone with no environment, for --algo bc.")
+@click.option(
+    "--validation",
+    metavar="SHARE|MASK",
+    callback=_share_or_mask,
+    help="The episodes that --offline holds out. Default: the file's mask valid, or else 0.2.",
+)
+@click.option("--expert", metavar="SPEC", help="Whom dagger asks, as collect-demos names an expert. human takes over.")
+@click.option("--expert-algo", metavar="NAME", help="The algorithm of a Stable-Baselines3 --expert.")
+@click.option("--vec-normalize", metavar="FILE", help="Its VecNormalize statistics.")
+@click.option("--frame-stack", type=_COUNT, help="The frames that its VecFrameStack held.")
+@click.option("--keys", metavar="KEY=ACTION,...", help="The keys of --expert human, as for collect-demos.")
+@click.option("--fps", type=float, help="Its steps a second. Default: the environment's own.")
+@click.option("--save-demos", type=click.Path(path_type=Path), help="Also write dagger's answers as demonstrations.")
 @click.option("--steps", type=_COUNT, help="Environment steps to learn from. Default: by the action space.")
 @click.option("--seed", type=click.IntRange(min=0), help="Default: 0.")
 @click.option("--out", metavar="RUN", help="Default: a new folder under runs/.")
@@ -112,19 +139,26 @@ def train_command(
     **flags: Any,
 ) -> None:
     """Train a policy to imitate demonstrations."""
+    from gailkit.algorithms import has_ended
     from gailkit.cli.training_display import TrainingDisplay
+    from gailkit.experts.sources import ExpertOptions
     from gailkit.settings.toml import parse_assignment
     from gailkit.training.api import prepare_run
+    from gailkit.training.dagger import Asking
     from gailkit.training.request import gather_changes
 
+    options = ExpertOptions(False, *map(flags.pop, ("expert_algo", "vec_normalize", "frame_stack")))
+    asking = Asking(flags.pop("expert"), options, *map(flags.pop, ("keys", "fps", "save_demos")))
     named = {_SETTING_OF_FLAG[flag]: value for flag, value in flags.items()}
     named["cloning.enabled"] = False if no_bc else None
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
     files = demos if demos or resume else _demos_by_default(changes, env)
     say_trials = partial(click.echo, "Trying ways to clone the demos, on held-out episodes.", err=True)
-    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers, say_trials)
-    run, more = runner.folder.path, runner.task.record.env_flag
-    go_on = command_line("train", "--resume", run, *more, *(["--ray", ray] if ray else []))
+    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers, say_trials, asking)
+    run, settings = runner.folder.path, runner.task.settings
+    more = [] if settings.run.offline else runner.task.record.env_flag
+    saving = ["--save-demos", asking.save_demos] if asking.save_demos else []
+    go_on = command_line("train", "--resume", run, *more, *asking.flags, *saving, *(["--ray", ray] if ray else []))
     try:
         with TrainingDisplay(runner, messages) as display:
             runner.run(display.update)
@@ -132,8 +166,12 @@ def train_command(
         if runner.has_started:
             stop.add_note(f"To go on: {go_on}")
         raise
-    click.echo(f"Wrote {run}" if display.has_shown else f"{run} is finished. A larger --steps extends it.")
-    click.echo(f"Next: {command_line('evaluate', run, *more)}")
+    extension = "" if settings.run.offline else " A larger --steps extends it."
+    click.echo(f"Wrote {run}" if display.has_shown else f"{run} is finished.{extension}")
+    if not has_ended(settings, runner.folder.metrics.read()):
+        click.echo(f"To go on: {go_on}")
+    following = ["report", run, *free_report(run)] if settings.run.offline else ["evaluate", run, *more]
+    click.echo(f"Next: {command_line(*following)}")
 
 
 def _demos_by_default(changes: dict[str, Any], env: str | None) -> list[Path]:

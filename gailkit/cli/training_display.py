@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -12,7 +13,10 @@ from gailkit.runs.metrics import Metrics
 from gailkit.training.off_policy import advice_on_speed
 from gailkit.training.runner import Runner
 
+_EVALUATIONS_PER_LINE = 5
 _STATUS: dict[str, Callable[[float], str]] = {
+    "questions": "{:,} questions".format,
+    "action_error": "held-out error {:.3g}".format,
     "success_rate": "success {:.0%}".format,
     "env_return": lambda value: f"env return {shown(value)}",
     "discriminator_accuracy": "discriminator {:.0%} right".format,
@@ -32,8 +36,9 @@ class TrainingDisplay:
             refresh_per_second=4,
             disable=not console.is_terminal,
         )
-        self._bar = self._progress.add_task("starting", total=runner.task.settings.run.steps)
+        self._bar = self._progress.add_task("starting", total=1)
         self._latest: Metrics = {}
+        self._best: Metrics = {}
 
     def __enter__(self) -> "TrainingDisplay":
         task, settings = self._runner.task, self._runner.task.settings
@@ -44,14 +49,18 @@ class TrainingDisplay:
                 expert += f" in their first {task.time_limit:,} steps"
             if task.record.expert_success_rate is not None:
                 expert = f", success {task.record.expert_success_rate:.0%}{expert}"
-            steps = f"{len(task.demos.transitions):,} transitions from {len(task.demos.returns)} episodes"
+            used, count = len(np.unique(task.demos.steps.extras["episode"])), len(task.demos.returns)
+            quickest = f"the quickest {used} of " * (used < count)
+            steps = f"{len(task.demos.transitions):,} transitions from {quickest}{count} episodes"
+            if task.held_out is not None:
+                steps += f", and {len(np.unique(task.held_out.extras['episode']))} more held out"
             self._console.print(f"{files}: {steps}{expert}")
-        method = (
-            f"{run.algo} with {run.optimizer} for {run.steps:,} steps"
-            if recipe_of(settings).takes_steps
-            else "cloning alone"
-        )
-        self._console.print(f"{task.source.name}: {settings.policy.core} policy, {method}, on {run.device}")
+        method = "cloning alone"
+        if recipe_of(settings).takes_steps:
+            teacher = task.expert.description if task.expert else run.optimizer
+            method = f"{run.algo} with {teacher} for {run.steps:,} steps"
+        place = "No environment" if run.offline else task.source.name
+        self._console.print(f"{place}: {settings.policy.core} policy, {method}, on {run.device}")
         self._progress.start()
         return self
 
@@ -65,14 +74,33 @@ class TrainingDisplay:
     def update(self, metrics: Metrics) -> None:
         self._latest |= metrics
         status = ", ".join(text(self._latest[name]) for name, text in _STATUS.items() if name in self._latest)
-        self._progress.update(self._bar, completed=metrics["env_steps"], description=status)
+        self._progress.update(
+            self._bar, completed=self._runner.state.schedule.progress if metrics["iteration"] else 0, description=status
+        )
         if advice := advice_on_speed(self._runner.task.settings, self._runner.task.policy, metrics):
             self._console.print(advice)
-        if "check_is_best" in metrics:
+        if "action_error" in metrics:
+            self._show_held_out(metrics)
+        elif "check_is_best" in metrics:
+            asked = f"{metrics['questions']:>7,} questions   " if "questions" in metrics else ""
             distance = f"   distance to demos {metrics['check_distance']:.3f}" if "check_distance" in metrics else ""
             success = f"success {metrics['check_success_rate']:4.0%}   " if "check_success_rate" in metrics else ""
             best = "  best" * bool(metrics["check_is_best"])
             self._console.print(
-                f"{metrics['env_steps']:>10,} steps {metrics['seconds']:5.0f} s   {success}"
+                f"{metrics['env_steps']:>10,} steps {metrics['seconds']:5.0f} s   {asked}{success}"
                 f"env return {shown(metrics['check_env_return']):>8}{distance}{best}"
+            )
+
+    def _show_held_out(self, metrics: Metrics) -> None:
+        """An offline run is evaluated often, so only some of its evaluations get a line."""
+        self._best = metrics if metrics["check_is_best"] else self._best
+        if not metrics["iteration"] % _EVALUATIONS_PER_LINE or metrics["is_final"]:
+            self._console.print(
+                f"{metrics['gradient_steps']:>7,} updates {metrics['seconds']:5.0f} s   training error "
+                f"{metrics['training_error']:<9.3g} held-out error {metrics['action_error']:.3g}"
+            )
+        if metrics["is_final"] and self._best:
+            self._console.print(
+                f"Best after {self._best['gradient_steps']:,} updates: a held-out error of "
+                f"{self._best['action_error']:.3g}, where a constant action has {metrics['baseline_error']:.3g}."
             )

@@ -1,5 +1,6 @@
 """The two sides of collection: what an algorithm asks for, and what the runner drives to supply it."""
 
+from contextlib import nullcontext
 from typing import Any, Protocol, Self
 
 from gailkit.collectors.episodes import Played, Player
@@ -38,6 +39,15 @@ class Environments(Protocol):
 
     def catch_up(self) -> None:
         """After a checkpoint is loaded, bring the environments to where the run had them."""
+
+
+class NoEnvironments(nullcontext[None]):
+    """Those of an offline run, which never asks for a rollout or an episode."""
+
+    SAVED = ()
+
+    def catch_up(self) -> None:
+        """There is nothing to bring up to date."""
 
 
 class OpenInstance:

@@ -22,6 +22,11 @@ class Endings:
     terminated: np.ndarray
 
     @property
+    def are_quick(self) -> np.ndarray:
+        """[E] the quicker half of the episodes that terminate."""
+        return self.terminated & (self.lengths <= np.median(self.lengths[self.terminated]))
+
+    @property
     def terminations_per_step(self) -> float:
         return float(self.terminated.sum() / self.lengths.sum())
 
@@ -47,11 +52,6 @@ class Demonstrations:
         return self.usual_end is not None and self.endings.terminated.mean() > 0.5
 
     @property
-    def has_failures(self) -> bool:
-        """Whether the demonstrator seeks an end, and sometimes ran out of time first."""
-        return self.seeks_an_end and not self.endings.terminated.all()
-
-    @property
     def intended_endings(self) -> Endings:
         """Where the demonstrator seeks an end, those of the quicker half of the episodes that reach it.
 
@@ -59,8 +59,7 @@ class Demonstrations:
         """
         if not self.seeks_an_end:
             return self.endings
-        lengths = self.endings.lengths[self.endings.terminated]
-        lengths = lengths[lengths <= np.median(lengths)]
+        lengths = self.endings.lengths[self.endings.are_quick]
         return Endings(lengths, np.ones(len(lengths), bool))
 
     @cached_property

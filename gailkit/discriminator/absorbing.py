@@ -16,16 +16,13 @@ import numpy as np
 
 _HIGHEST_LOGIT = 2.0
 _ENOUGH_TERMINATIONS = 20
-URGENCY_AFTER_FAILURES = 4.0
-"""For a demonstrator who sometimes runs out of time. The discriminator pays for copying those slow episodes too, and
-the plain log ratio is too weak to outweigh that."""
 
 
-def absorbing_logit(expert_rate: float, policy_rate: float, urgency: float = 1.0) -> float:
-    """urgency x log(expert's terminations per step / policy's), at most 2. It is -inf if the expert has none."""
+def absorbing_logit(expert_rate: float, policy_rate: float) -> float:
+    """log(expert's terminations per step / policy's), at most 2. It is -inf if the expert has none."""
     if expert_rate == 0:
         return -math.inf
-    return min(urgency * math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
+    return min(math.log(expert_rate / policy_rate), _HIGHEST_LOGIT) if policy_rate else _HIGHEST_LOGIT
 
 
 class TerminationRate:

@@ -17,7 +17,7 @@ from gailkit.data.demonstrations import Demonstrations
 from gailkit.data.history import History, with_history
 from gailkit.data.replay import Replay
 from gailkit.data.trajectories import Trajectories
-from gailkit.discriminator.absorbing import URGENCY_AFTER_FAILURES, TerminationRate, absorbing_logit
+from gailkit.discriminator.absorbing import TerminationRate, absorbing_logit
 from gailkit.discriminator.network import Discriminator
 from gailkit.errors import GailkitError
 from gailkit.maths.descent import Adam
@@ -90,8 +90,7 @@ class GAILReward:
         self.terminations.add((rollout.terminated * self._likeness(rollout))[rollout.valid])
         if is_first:  # An untrained discriminator would label this rollout at random.
             self.fit()
-        urgency = URGENCY_AFTER_FAILURES if self.demos.has_failures else 1.0
-        logit = absorbing_logit(self.demos.intended_endings.terminations_per_step, self.terminations.value, urgency)
+        logit = absorbing_logit(self.demos.intended_endings.terminations_per_step, self.terminations.value)
         self.absorbing_reward = self._absorbing_reward(logit, rollout)
 
     def fit(self) -> Metrics:
@@ -137,7 +136,7 @@ class GAILReward:
     # AIRL differs in the methods below.
 
     def _make_discriminator(self, settings: Settings) -> Discriminator:
-        actions = self.policy.actions if self.demos.has_actions else None
+        actions = self.policy.actions if self.demos.has_actions and self.settings.actions else None
         return Discriminator(
             self.policy.observations, actions, self.settings.motion, self.settings.width, self.settings.history
         )

@@ -21,7 +21,7 @@ from gailkit.envs.vector import adapt
 from gailkit.envs.vector.base import EnvBatch
 from gailkit.envs.vector.first import FirstOfBatch
 from gailkit.envs.wrappers import Wrapper, WrapperLike, choose_wrappers, stored_form, wrapper_flags
-from gailkit.errors import GailkitError, missing_extra, suggest
+from gailkit.errors import GailkitError, UnknownEnvironment, missing_extra, suggest
 from gailkit.shell import asking_for
 
 EnvLike: TypeAlias = str | Callable[[], Any]
@@ -124,7 +124,7 @@ class EnvSource:
         if module:
             raise _needs_import(["--env", env_id])
         nearest = suggest(name, gym.registry)
-        raise GailkitError(
+        raise UnknownEnvironment(
             f"Unknown environment '{name}'. {nearest + ' ' if nearest.endswith('?') else ''}"
             f"If a module or a package registers it, pass --env MODULE:{name}."
         )

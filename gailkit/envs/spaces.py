@@ -27,6 +27,13 @@ def leaf_spaces(space: spaces.Space, prefix: KeyPath = ()) -> Iterator[tuple[Key
         yield prefix, space
 
 
+class OnlySpaces(gym.Env):
+    """What stands in for the environment of an offline run. It can be neither reset nor stepped."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+
+
 def check_supported(observation_space: spaces.Space, action_space: spaces.Space) -> None:
     supported = "Box, Discrete, MultiDiscrete and MultiBinary"
     for path, leaf in leaf_spaces(observation_space):

@@ -1,5 +1,6 @@
 """How far a policy's greedy actions are from the demonstrated ones. Nothing is played."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ActionLayout, ContinuousActions
+from gailkit.envs.masks import FORBIDDEN_LOGIT
+from gailkit.policies.plans import Plans
 from gailkit.policies.policy import Policy
-from gailkit.policies.sequences import states_along
-
-_STEPS_AT_A_TIME = 1024
+from gailkit.policies.sequences import STEPS_AT_A_TIME, states_along
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class ActionErrors:
     constant: np.ndarray
     """That of the best constant action."""
 
+    @staticmethod
+    def between(layout: ActionLayout, found: np.ndarray, wanted: np.ndarray) -> "ActionErrors":
+        """Of a policy's raw actions [N, A], against the demonstrated ones."""
+        return ActionErrors(_errors(layout, found, wanted), _errors(layout, _best_constant(layout, wanted), wanted))
+
     @property
     def relative(self) -> float:
         """0 for a perfect policy, and 1 for one that is no better than a constant action."""
@@ -30,22 +36,30 @@ class ActionErrors:
 
 def action_errors(policy: Policy, demos: Trajectories) -> ActionErrors:
     """Over the valid steps of the demonstrations [N, 1]."""
-    layout, valid = policy.actions, demos.valid[:, 0]
-    found, wanted = greedy_actions(policy, demos)[valid], demos.raw_actions[valid, 0]
-    return ActionErrors(_errors(layout, found, wanted), _errors(layout, _best_constant(layout, wanted), wanted))
+    valid = demos.valid[:, 0]
+    return ActionErrors.between(policy.actions, greedy_actions(policy, demos)[valid], demos.raw_actions[valid, 0])
+
+
+def greedy_actions(policy: Policy, demos: Trajectories) -> np.ndarray:
+    """[N, A] the raw action that the policy would take at each step of the demonstrations [N, 1]."""
+    steps, rows = demos.flat(), np.arange(len(demos))
+    chunks = np.concatenate([plans.leading.cpu().numpy() for _, plans in plans_along(policy, demos)])
+    ages = (rows - np.maximum.accumulate(np.where(steps.first, rows, 0))) % policy.head.chunk
+    outputs = chunks[rows - ages, ages]
+    if steps.observations.allowed.size:
+        outputs[~steps.observations.allowed] = FORBIDDEN_LOGIT
+    return policy.actions.choose(outputs, None)
 
 
 @torch.no_grad()
-def greedy_actions(policy: Policy, demos: Trajectories) -> np.ndarray:
-    """[N, A] the raw action that the policy would take at each step of the demonstrations [N, 1]."""
-    steps, tensor, outputs = demos.flat(), policy.tensor, []
+def plans_along(policy: Policy, demos: Trajectories) -> Iterator[tuple[slice, Plans]]:
+    """What the policy would plan at each step of the demonstrations [N, 1], for some of the rows at a time."""
+    steps, tensor = demos.flat(), policy.tensor
     states = states_along(policy, demos)[:, 0] if policy.state_size else steps.states
-    for start in range(0, len(steps), _STEPS_AT_A_TIME):
-        rows = slice(start, start + _STEPS_AT_A_TIME)
-        part = steps[None, rows]
-        distribution, _ = policy(part.observations.map(tensor), tensor(part.first), tensor(states[rows]))
-        outputs.append(distribution.outputs[0].cpu().numpy())
-    return policy.actions.choose(np.concatenate(outputs), None)
+    for start in range(0, len(steps), STEPS_AT_A_TIME):
+        rows = slice(start, start + STEPS_AT_A_TIME)
+        seen, first = steps.observations[None, rows].map(tensor), tensor(steps.first[None, rows])
+        yield rows, policy.head.plans(policy.trunk(seen, first, tensor(states[rows]))[0][0])
 
 
 def _errors(layout: ActionLayout, found: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,7 @@ from gailkit.envs.vector.first import batch_of
 from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError, announce, warn
 from gailkit.evaluation.horizons import DemoReturns, return_after, return_curve, warn_if_longer
+from gailkit.evaluation.on_demos import ActionEvaluation, DemosLike, evaluate_on_demos
 from gailkit.evaluation.random_batch import random_batch_curve
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
@@ -57,9 +58,18 @@ class Evaluation:
     """Where the demos were cut off sooner than these episodes, the mean number of steps that the score covers."""
 
 
-def evaluate(
+@overload
+def evaluate(run: str | os.PathLike[str], *, demos: DemosLike, **options: Any) -> ActionEvaluation: ...
+
+
+@overload
+def evaluate(run: str | os.PathLike[str], *, demos: None = None, **options: Any) -> Evaluation: ...
+
+
+def evaluate(  # type: ignore[misc]
     run: str | os.PathLike[str],
     *,
+    demos: DemosLike | None = None,
     episodes: int = 20,
     seed: int = 0,
     stochastic: bool = False,
@@ -68,11 +78,16 @@ def evaluate(
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[WrapperLike] = (),
     single_env: bool | None = None,
-) -> Evaluation:
+) -> Evaluation | ActionEvaluation:
     """Play fresh episodes with the run's policy: greedy ones, unless `stochastic`.
 
     `single_env` opens one instance and plays them in turn. By default it is as the run was trained.
+    With `demos` nothing is played, and the policy's greedy actions are compared with the demonstrated ones.
     """
+    if demos is not None:
+        if env or env_kwargs or wrappers or single_env or stochastic:
+            raise GailkitError("--demos plays nothing. Leave out --stochastic and the environment's flags, or --demos.")
+        return evaluate_on_demos(run, demos, checkpoint)
     check_episodes(episodes, seed)
     folder = RunFolder(run)
     record, policy = folder.read_record(), folder.read_policy(checkpoint)
@@ -212,6 +227,11 @@ def random_policy_curve(env: gym.Env, max_steps: int, counts: range = _RANDOM_EP
 def run_environment(
     record: RunRecord, env: EnvLike | None, kwargs: Mapping[str, Any] | None, wrappers: Sequence[WrapperLike] = ()
 ) -> EnvSource:
+    if env is None and record.offline and not (record.env_id or record.env_import):
+        raise GailkitError(
+            "The run was cloned offline, and names no environment. Pass --env ID to play in one, or compare its "
+            "actions with `gailkit evaluate RUN --demos FILE`."
+        )
     if env is None and not (record.env_id or record.env_import):
         raise GailkitError(
             "The run was trained with an environment factory. Pass that as env=, or as --env file.py:name."

@@ -16,6 +16,10 @@ class Stopped(Exception):
     """Raised by an expert to end the recording with the episodes that are finished."""
 
 
+NO_ANSWER = object()
+"""What a person answers who leaves the policy in control."""
+
+
 class Expert(Protocol):
     description: str
     """Who acted, for the file's provenance."""

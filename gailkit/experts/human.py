@@ -27,7 +27,7 @@ class HumanExpert:
         self._window.fps = fps or env.metadata.get("render_fps") or 30
         for name in self._keys.names:
             self._window.check_key(name)
-        self._kept = self._steps = 0
+        self._steering_keys, self._kept, self._steps = self._keys.names, 0, 0
         self._is_leaving = False
 
     def begin_episode(self, seed: int) -> None:
@@ -39,19 +39,13 @@ class HumanExpert:
         frame = self._frame()
         while True:
             state = f"step {self._steps}" if self._steps else "press a key to start"
-            self._window.show(
+            down = self._keys_after_showing(
                 frame,
                 f"Episode {self._kept + 1}: {state}.   {self._keys.text.replace(',', ', ')}",
                 "Backspace discards this episode.   Esc saves the finished ones and stops.",
             )
-            held, pressed = self._window.keys()
-            if "escape" in pressed:
-                raise Stopped
-            if "backspace" in pressed:
-                raise Discarded
-            # A tap may begin and end between two frames.
-            action = self._keys.action(held | pressed)
-            if action is not None and (self._steps or pressed or held & self._keys.names):
+            action = self._keys.action(down)
+            if action is not None and (self._steps or down):
                 self._steps += 1
                 return action
 
@@ -71,6 +65,16 @@ class HumanExpert:
 
     def close(self) -> None:
         self._window.close()
+
+    def _keys_after_showing(self, frame: np.ndarray, *lines: str) -> set[str]:
+        """The keys that were just pressed, since a tap may fall between two frames, and the held ones that steer."""
+        self._window.show(frame, *lines)
+        held, pressed = self._window.keys()
+        if "escape" in pressed:
+            raise Stopped
+        if "backspace" in pressed:
+            raise Discarded
+        return pressed | (held & self._steering_keys)
 
     def _frame(self) -> np.ndarray:
         frame = np.asarray(self._env.render())

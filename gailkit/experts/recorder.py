@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,11 @@ from gailkit.envs.source import STEPS_WITHOUT_TIME_LIMIT, time_limit
 from gailkit.envs.spaces import describe
 from gailkit.envs.success import success_in
 from gailkit.errors import GailkitError, warn
-from gailkit.experts.expert import Discarded, Expert, Stopped
+from gailkit.experts.expert import NO_ANSWER, Discarded, Expert, Stopped
 from gailkit.experts.progress import Report
 
 ATTEMPTS_PER_EPISODE = 20
+_ROUNDING = 1e-3
 # Keeps the demonstrations' starts apart from those that training and evaluation draw from the same seed.
 _STREAM = int.from_bytes(b"demo")
 
@@ -95,9 +96,7 @@ def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
     terminated = truncated = False
     while not (terminated or truncated):
         masks.append(usable_mask(env, info))
-        if hasattr(expert, "action_mask"):
-            expert.action_mask = masks[-1]
-        action = _ask(expert, copy.deepcopy(observation), info, env.action_space, len(rewards))
+        action = ask(expert, copy.deepcopy(observation), info, env.action_space, len(rewards), masks[-1])
         actions.append(np.array(action))
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
@@ -108,7 +107,18 @@ def play_episode(env: gym.Env, expert: Expert, seed: int) -> Episode:
     return episode if any(mask is None for mask in masks) else replace(episode, action_masks=np.stack(masks))
 
 
-def _ask(expert: Expert, observation: Any, info: dict[str, Any], space: spaces.Space, step: int) -> Any:
+def ask(
+    expert: Expert,
+    observation: Any,
+    info: dict[str, Any],
+    space: spaces.Space,
+    step: int,
+    mask: np.ndarray | None,
+    on_clipping: Callable[[Any], None] = lambda answer: None,
+) -> Any:
+    """The expert's action, within the space, or None from a person who gives none."""
+    if hasattr(expert, "action_mask"):
+        expert.action_mask = mask
     try:
         answer = expert.act(observation, info)
     except (Discarded, Stopped):
@@ -119,12 +129,15 @@ def _ask(expert: Expert, observation: Any, info: dict[str, Any], space: spaces.S
             "Check that it takes one observation of this environment; --debug shows where it failed."
         ) from error
     try:
-        return _as_action(answer, space)
+        action = None if answer is NO_ANSWER else _as_action(answer, space)
     except (TypeError, ValueError, RuntimeError) as error:
         raise GailkitError(
             f"The expert {expert.description} gave {answer!r:.80} at step {step}, which is not an action in "
             f"{describe(space)}. Return one action and nothing else."
         ) from error
+    if action is not None and np.abs(np.asarray(answer, float).ravel() - np.ravel(action)).max() > _ROUNDING:
+        on_clipping(answer)
+    return action
 
 
 def _as_action(answer: Any, space: spaces.Space) -> Any:

@@ -1,5 +1,6 @@
 """Behaviour cloning: it pretrains the policy, and afterwards stays as a term in the policy's loss."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,17 @@ from gailkit.envs.actions import ContinuousActions
 from gailkit.maths.descent import Adam
 from gailkit.optimizers.base import CloningTerm, ExtraLoss
 from gailkit.policies.cores.gated import GatedCore
+from gailkit.policies.distributions import Distribution
+from gailkit.policies.plans import Plans, soft_minimum
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import Sequences, states_along
 from gailkit.settings.schema import CloningSettings
 
-_MAX_GRAD_NORM = 1.0
+MAX_GRAD_NORM = 1.0
 # This rounds off the lasso's corner at zero, which TRPO's quadratic model could not follow.
 _ROUNDING = 0.01
 _LEAST_VARIANCE = 0.01
+_TEMPERATURE_SHARE, _LEAST_TEMPERATURE = 0.25, 1e-6
 
 
 class _Draw(NamedTuple):
@@ -44,7 +48,8 @@ class Cloning:
         length = min(policy.window, len(demos))
         count = -(-len(demos) // length)
         # The last window wraps round to the first episode's start, so none needs padding.
-        self.windows = demos[np.arange(count * length).reshape(count, length).T % len(demos), 0]
+        self.rows = np.arange(count * length).reshape(count, length).T % len(demos)
+        self.steps, self.chunks = demos.flat(), chunk_rows(demos, policy.head.chunk)
         self.states = torch.zeros(count, policy.state_size, device=policy.device)
         # Noise goes on continuous inputs only, and not on one-hot entries or image features.
         measured, images = policy.observations.continuous, policy.encoder.size - policy.observations.vector_size
@@ -59,20 +64,37 @@ class Cloning:
         A policy from another run already relies on its memory, and would be corrected wrongly from a blank one.
         """
         if self.policy.state_size:
-            starts = np.arange(len(self.states)) * len(self.windows)
-            self.states.copy_(self.policy.tensor(states_along(self.policy, self.demos)[starts, 0]))
+            self.states.copy_(self.policy.tensor(states_along(self.policy, self.demos)[self.rows[0], 0]))
 
-    def pretrain(self) -> dict[str, float]:
+    def pretrain(self, is_trained: bool = False) -> dict[str, float]:
         """Fit the policy to the demos. The step size falls to 0 over the second half."""
         steps = self.settings.steps
-        adam = Adam(self.policy, "policy", _MAX_GRAD_NORM)
-        whitening = self._whitening() if self.settings.fit == "whitened" and steps else None
-        for step in range(steps):
-            loss = self._loss(self._draw(), whitening)
-            adam.descend(loss, self.settings.learning_rate * min(1.0, 2 * (1 - step / steps)))
-        if whitening is not None:  # W (M x) = (W M) x, so the policy needs no layer for M.
-            self.policy.input_layer.weight.data.copy_(self.policy.input_layer.weight.data @ whitening)
-        return {"cloning_loss": loss.item()} if steps else {}
+        scales = [min(1.0, 2 * (1 - step / steps)) for step in range(steps)]
+        return self.descend(Adam(self.policy, "policy", MAX_GRAD_NORM), scales, is_trained) if steps else {}
+
+    def descend(self, adam: Adam, scales: Sequence[float], is_trained: bool) -> dict[str, float]:
+        """A gradient step for each factor on the step size. A policy that `is_trained` goes on from how it acts."""
+        whitening, weight = (
+            self._whitening() if self.settings.fit == "whitened" else None,
+            self.policy.input_layer.weight,
+        )
+        if whitening is not None and is_trained:
+            weight.data.copy_(weight.data @ torch.linalg.pinv(whitening, rtol=1e-3, hermitian=True))
+        try:
+            for scale in scales:
+                loss = self._loss(self._draw(), whitening)
+                adam.descend(loss, self.settings.learning_rate * scale)
+        finally:
+            if whitening is not None:  # W (M x) = (W M) x, so the policy needs no layer for M.
+                weight.data.copy_(weight.data @ whitening)
+        return {"cloning_loss": loss.item()}
+
+    def plan_losses(self, plans: Plans, raw_actions: Tensor, allowed: Tensor | None = None) -> Tensor:
+        """[...] how far the demonstrated chunks [..., H, A], with masks [..., H, M], are from the nearest plans."""
+        distribution = self.policy.head.restricted(plans.outputs, None if allowed is None else allowed.unsqueeze(-3))
+        targets = raw_actions.unsqueeze(-3).expand(*plans.outputs.shape[:-1], -1)
+        temperature = max(_TEMPERATURE_SHARE * self.penalty_scale, _LEAST_TEMPERATURE)
+        return soft_minimum(self._errors(distribution, targets).mean(-1), plans.logits, temperature)
 
     def term(self, progress: float) -> ExtraLoss:
         """The weighted loss on one draw of windows. It stays the same function throughout an update."""
@@ -83,28 +105,37 @@ class Cloning:
         return CloningTerm(lambda: self._loss(draw), weight, draw.sequences)
 
     def _draw(self) -> _Draw:
-        (length, count), tensor, windows = self.windows.first.shape, self.policy.tensor, self.windows
+        (length, count), tensor = self.rows.shape, self.policy.tensor
         columns = self.generator.choice(count, min(count, max(1, self.settings.batch_size // length)), replace=False)
         noise = self.generator.standard_normal((length, len(columns), len(self.noise_scale)), np.float32)
-        observations, first = windows.observations[:, columns].map(tensor), tensor(windows.first[:, columns])
+        rows = self.rows[:, columns]
+        observations, first = self.steps.observations[rows].map(tensor), tensor(self.steps.first[rows])
         sequences = Sequences(observations, first, self.states[tensor(columns)][None])
         return _Draw(columns, sequences, tensor(noise * self.noise_scale))
 
     def _loss(self, draw: _Draw, whitening: Tensor | None = None) -> Tensor:
-        (columns, sequences, noise), tensor, windows = draw, self.policy.tensor, self.windows
+        (columns, sequences, noise), tensor, steps, head = draw, self.policy.tensor, self.steps, self.policy.head
         first, state = sequences.first, sequences.states[0]
         features, motion_states = self.policy.encode(sequences.observations, first, state)
-        allowed = sequences.observations.allowed
         features = features + noise if whitening is None else (features + noise) @ whitening
-        distribution, core_states = self.policy.from_features(features, first, state, allowed)
+        hidden, core_states = self.policy.from_features(features, first, state)
         if torch.is_grad_enabled():  # The trial weights of a line search must not change the stored states.
             ends = torch.cat([core_states[-1], motion_states[-1]], dim=-1)
             self.states[tensor((columns + 1) % len(self.states))] = ends.detach()
-        valid, targets, head = windows.valid[:, columns], tensor(windows.raw_actions[:, columns]), self.policy.head
-        if self.settings.fit != "broad":
-            targets = head.nearest_target(distribution, targets)
-        losses = head.cloning_loss(distribution, targets)
+        rows = self.rows[:, columns]
+        if head.is_plain:
+            losses = self._errors(head(hidden, sequences.observations.allowed), tensor(steps.raw_actions[rows]))
+        else:
+            ahead = self.chunks[rows]
+            targets, allowed = tensor(steps.raw_actions[ahead]), tensor(steps.observations.allowed[ahead])
+            losses = self.plan_losses(head.plans(hidden), targets, allowed)
+        valid = steps.valid[rows]
         return (losses * tensor(valid)).sum() / max(1, int(valid.sum())) + self._penalty() + self._memory_penalty()
+
+    def _errors(self, distribution: Distribution, raw_actions: Tensor) -> Tensor:
+        if self.settings.fit != "broad":
+            raw_actions = self.policy.head.nearest_target(distribution, raw_actions)
+        return self.policy.head.cloning_loss(distribution, raw_actions)
 
     @torch.no_grad()
     def _whitening(self) -> Tensor:
@@ -143,6 +174,13 @@ class Cloning:
         if not (self.settings.memory_decay and isinstance(core, GatedCore)):
             return 0.0
         return self.penalty_scale * self.settings.memory_decay * core.weight_hh.square().sum()
+
+
+def chunk_rows(demos: Trajectories, chunk: int) -> np.ndarray:
+    """[N, H] for each step of the demos [N, 1], the rows of the chunk that begins there. An episode's last repeats."""
+    rows = np.arange(len(demos))
+    lasts = np.flatnonzero(np.append(demos.first[1:, 0], True))
+    return np.minimum(rows[:, None] + np.arange(chunk), lasts[np.searchsorted(lasts, rows), None])
 
 
 def cloning_weight(settings: CloningSettings, progress: float) -> float:

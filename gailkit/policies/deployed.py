@@ -22,14 +22,14 @@ def input_type(space: spaces.Space, is_image: bool) -> type:
 class DeployedPolicy(nn.Module):
     """(each leaf of the observation [B, ...], the action mask [B, M], the state [B, S]) -> (action, next state).
 
-    Only a policy that was trained with masks takes one, and only a recurrent policy has a state.
+    Only a policy that was trained with masks takes one, and only one with memory or chunks has a state.
     """
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
         self.leaves: dict[KeyPath, spaces.Space] = dict(leaf_spaces(policy.observations.space))
-        state = ["state"] if policy.state_size else []
+        state = ["state"] if policy.acting_state_size else []
         mask = ["action_mask"] if policy.observations.masks else []
         self.input_names = [leaf_name(path) for path in self.leaves] + mask + state
         self.output_names = ["action", *(f"next_{name}" for name in state)]
@@ -45,11 +45,11 @@ class DeployedPolicy(nn.Module):
             # A padded logit copies its neighbour's flag, which does no harm, because the head forbids it anyway.
             columns = torch.tensor((np.cumsum(masks.exists) - 1).tolist())
             seen = Observations(seen.vector, seen.pixels, inputs[len(self.leaves)].index_select(1, columns))
-        state = inputs[-1] if policy.state_size else nothing
+        state = inputs[-1] if policy.acting_state_size else nothing
         with twice_differentiable():  # This makes a core use plain operations, which ONNX has.
-            distribution, states = policy(seen[None], torch.zeros(1, rows, dtype=torch.bool), state)
-        action = self._choose(distribution.outputs[0]).reshape(rows, *(policy.actions.space.shape or ()))
-        return (action, states[0]) if policy.state_size else (action,)
+            outputs, state = policy.act(seen, state)
+        action = self._choose(outputs).reshape(rows, *(policy.actions.space.shape or ()))
+        return (action, state) if policy.acting_state_size else (action,)
 
     def _choose(self, outputs: Tensor) -> Tensor:
         actions = self.policy.actions

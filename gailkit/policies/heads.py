@@ -1,41 +1,74 @@
 """The policy's last layer: features -> an action distribution."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gailkit.envs.actions import ActionLayout, CategoricalActions, ContinuousActions
 from gailkit.envs.masks import FORBIDDEN_LOGIT
+from gailkit.errors import GailkitError
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.distributions import Categorical, Distribution, Gaussian
+from gailkit.policies.plans import Plans
 
 _LOOSE_BOUNDS = 50
 _NOISE_SHARE = 0.5
 _LEAST_NOISE = 0.05
+_FIRST_SPREAD_OF_PLANS = 0.1
 
 
 class Head(nn.Module):
-    """outputs = offset + gain * [linear(features), constants]. Only `linear` and `constants` are learned."""
+    """outputs = offset + gain * [linear(features), constants]. Only `linear` and `constants` are learned.
+
+    With several `modes` or a `chunk` of several steps, `linear` gives that for each step of each plan, and then the
+    plans' logits. `policies/plans.py` explains them.
+    """
 
     offset: Tensor
     gain: Tensor
 
-    def __init__(self, feature_size: int, linear_size: int, constants: Tensor) -> None:
+    def __init__(self, feature_size: int, linear_size: int, constants: Tensor, modes: int = 1, chunk: int = 1) -> None:
         super().__init__()
-        self.linear = nn.Linear(feature_size, linear_size)
+        self.linear_size, self.modes, self.chunk = linear_size, modes, chunk
+        self.linear = nn.Linear(feature_size, modes * chunk * linear_size + modes * (modes > 1))
         self.constants = nn.Parameter(constants)
         self.register_buffer("offset", torch.zeros(linear_size + len(constants)))
         self.register_buffer("gain", torch.ones(linear_size + len(constants)))
         # A small last layer starts the policy near the middle of its action space, whatever it observes.
         nn.init.orthogonal_(self.linear.weight, gain=0.01)
         nn.init.zeros_(self.linear.bias)
+        if modes > 1:  # Equal plans would get equal gradients, and never part.
+            nn.init.normal_(self.linear.bias[:-modes], std=_FIRST_SPREAD_OF_PLANS)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.modes == self.chunk == 1
 
     def forward(self, features: Tensor, allowed: Tensor | None = None) -> Distribution:
+        """The distribution of the next action. Where there are plans, that is the first step of the leading one."""
+        if self.is_plain:
+            return self.restricted(self.offset + self.scaled(self.linear(features), self.constants), allowed)
+        return self.restricted(self.plans(features).leading[..., 0, :], allowed)
+
+    def restricted(self, outputs: Tensor, allowed: Tensor | None) -> Distribution:
         """An action that is not `allowed` gets probability 0, so it has no part in any loss or Fisher product."""
-        outputs = self.offset + self.scaled(self.linear(features), self.constants)
         if allowed is not None and allowed.shape[-1]:
             outputs = torch.where(allowed, outputs, FORBIDDEN_LOGIT)
         return self.distribution(outputs)
+
+    def plans(self, features: Tensor) -> Plans:
+        linear, shape = self.linear(features), (self.modes, self.chunk, self.linear_size)
+        steps = linear[..., : math.prod(shape)].reshape(*linear.shape[:-1], *shape)
+        logits = linear[..., -self.modes :] if self.modes > 1 else torch.zeros_like(linear[..., :1])
+        return Plans(self.offset + self.scaled(steps, self.constants), logits)
+
+    def without_chunks(self) -> dict[str, Tensor]:
+        """The state dict of a head that plans only the next step, and takes the same one as this head does."""
+        rows = torch.arange(self.linear.out_features)
+        kept = (rows // self.linear_size % self.chunk == 0) | (rows >= self.modes * self.chunk * self.linear_size)
+        return self.state_dict() | {"linear.weight": self.linear.weight[kept], "linear.bias": self.linear.bias[kept]}
 
     def scaled(self, linear: Tensor, constants: Tensor) -> Tensor:
         return self.gain * torch.cat([linear, constants.expand(*linear.shape[:-1], -1)], dim=-1)
@@ -58,8 +91,11 @@ class Head(nn.Module):
 class GaussianHead(Head):
     """The network works in units where the action's range is [-1, 1]; `constants` are the log deviations."""
 
-    def __init__(self, feature_size: int, actions: ContinuousActions, log_std: float | None) -> None:
-        super().__init__(feature_size, actions.size, torch.full((actions.size,), -1.0 if log_std is None else log_std))
+    def __init__(
+        self, feature_size: int, actions: ContinuousActions, log_std: float | None, modes: int = 1, chunk: int = 1
+    ) -> None:
+        constants = torch.full((actions.size,), -1.0 if log_std is None else log_std)
+        super().__init__(feature_size, actions.size, constants, modes, chunk)
         self.actions, self.noise_is_given = actions, log_std is not None
         self.fit(None)
 
@@ -101,8 +137,8 @@ class GaussianHead(Head):
 
 
 class CategoricalHead(Head):
-    def __init__(self, feature_size: int, actions: CategoricalActions) -> None:
-        super().__init__(feature_size, actions.size * actions.widest, torch.zeros(0))
+    def __init__(self, feature_size: int, actions: CategoricalActions, chunk: int = 1) -> None:
+        super().__init__(feature_size, actions.size * actions.widest, torch.zeros(0), chunk=chunk)
         self.choices = actions.size
         padding = np.arange(actions.widest) >= actions.counts[:, None]
         self.offset[torch.from_numpy(padding.ravel())] = FORBIDDEN_LOGIT
@@ -111,7 +147,9 @@ class CategoricalHead(Head):
         return Categorical(outputs, self.choices)
 
 
-def make_head(feature_size: int, actions: ActionLayout, log_std: float | None) -> Head:
+def make_head(feature_size: int, actions: ActionLayout, log_std: float | None, modes: int = 1, chunk: int = 1) -> Head:
     if isinstance(actions, ContinuousActions):
-        return GaussianHead(feature_size, actions, log_std)
-    return CategoricalHead(feature_size, actions)
+        return GaussianHead(feature_size, actions, log_std, modes, chunk)
+    if modes > 1:
+        raise GailkitError("A policy with discrete actions already weighs all of them. Leave out policy.modes.")
+    return CategoricalHead(feature_size, actions, chunk)

@@ -20,6 +20,7 @@ from gailkit.policies.fast.actor import ArrayActor
 from gailkit.policies.heads import make_head
 from gailkit.policies.motion import Motion
 from gailkit.policies.networks import tanh
+from gailkit.policies.plans import next_of_chunk
 from gailkit.settings.schema import PolicySettings
 
 _BUILT_IN_CORES = {NoMemory: "mlp", GRU: "gru", LSTM: "lstm"}
@@ -56,30 +57,60 @@ class Policy(nn.Module):
         self.state_size = self.core.state_size + self.motion.state_size
         self.input_layer = nn.Linear(self.encoder.size + self.motion.size, width)
         self.hidden_layer = nn.Linear(width + self.core.output_size, width)
-        self.head = make_head(width, self.actions, settings.log_std)
+        self.head = make_head(width, self.actions, settings.log_std, settings.modes, settings.chunk)
+        queue_size = (settings.chunk - 1) * len(self.head.offset) + (settings.chunk > 1)
+        self.acting_state_size = self.state_size + queue_size
 
     def forward(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Distribution, Tensor]:
         """observations [T, B], first [T, B], state [B, S] -> a distribution [T, B] and the states [T, B, S].
 
         `first` marks the steps that begin an episode. An MLP has S = 0, and acting is T = 1.
         """
+        hidden, states = self.trunk(observations, first, state)
+        return self.head(hidden, observations.allowed), states
+
+    def act(self, observations: Observations[Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step: observations [B], state [B, acting_state_size] -> the distribution's outputs, and the next state.
+
+        With chunks, the state ends with the rest of the chunk under way.
+        """
+        first = torch.zeros(1, state.shape[0], dtype=torch.bool, device=state.device)
+        hidden, states = self.trunk(observations[None], first, state[:, : self.state_size])
+        if self.head.chunk == 1:
+            return self.head(hidden[0], observations.allowed).outputs, states[0]
+        outputs, queue = next_of_chunk(self.head.plans(hidden[0]).leading, state[:, self.state_size :])
+        return self.head.restricted(outputs, observations.allowed).outputs, _joined(states[0], queue)
+
+    def trunk(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """`forward` without the head: the hidden layer's features [T, B, width], and the states."""
         features, motion_states = self.encode(observations, first, state)
-        distribution, core_states = self.from_features(features, first, state, observations.allowed)
-        return distribution, _joined(core_states, motion_states)
+        hidden, core_states = self.from_features(features, first, state)
+        return hidden, _joined(core_states, motion_states)
 
     def encode(self, observations: Observations[Tensor], first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The first half of `forward`: the input layer's features [T, B, F], and the motion's part of the states."""
+        """The first half of `trunk`: the input layer's features [T, B, F], and the motion's part of the states."""
         changes, motion_states = self.motion(observations.vector, first, state[:, self.core.state_size :])
         return _joined(self.encoder(observations), changes), motion_states
 
-    def from_features(
-        self, features: Tensor, first: Tensor, state: Tensor, allowed: Tensor
-    ) -> tuple[Distribution, Tensor]:
-        """The second half of `forward`: the distribution, and the core's part of the states."""
+    def from_features(self, features: Tensor, first: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The second half of `trunk`: the hidden layer's features, and the core's part of the states."""
         inputs = tanh(self.input_layer(features))
         core_states = self.core(inputs, first, state[:, : self.core.state_size])
-        hidden = tanh(self.hidden_layer(self.beside_memory(inputs, core_states)))
-        return self.head(hidden, allowed), core_states
+        return tanh(self.hidden_layer(self.beside_memory(inputs, core_states))), core_states
+
+    @torch.no_grad()
+    def rescale(self, observations: Observations[np.ndarray], changes: np.ndarray) -> None:
+        """Standardise by other data, and adjust the input layer so that the policy acts as before, up to clipping.
+
+        W (x - c) / s = (W s' / s) (x - c') / s' + W (c' - c) / s.
+        """
+        inputs, weight = self.encoder.standardizer, self.input_layer.weight
+        center, scale, motion_scale = inputs.center.clone(), inputs.scale.clone(), self.motion.scale.clone()
+        self.encoder.fit(observations)
+        self.motion.fit(changes, self.observations.continuous)
+        self.input_layer.bias.add_(weight[:, : len(scale)] @ ((inputs.center - center) / scale))
+        weight[:, : len(scale)] *= inputs.scale / scale
+        weight[:, self.encoder.size :] *= self.motion.scale / motion_scale
 
     def memory_features(self, observations: Observations[Tensor], states: Tensor) -> Tensor:
         """What the recurrent states before some steps [..., S] add to their observations: [..., memory_size]."""
@@ -114,7 +145,7 @@ class Policy(nn.Module):
     @property
     def is_built_in(self) -> bool:
         """Whether it has only the layers that the NumPy actor and the fast Fisher product know."""
-        return type(self.core) in _BUILT_IN_CORES and not list(self.encoder.parameters())
+        return type(self.core) in _BUILT_IN_CORES and self.head.is_plain and not list(self.encoder.parameters())
 
     def actor(self) -> Actor:
         """A frozen copy on the CPU, for acting."""
@@ -125,17 +156,18 @@ class Policy(nn.Module):
 
 
 def _joined(left: Tensor, right: Tensor) -> Tensor:
-    return torch.cat([left, right], dim=-1) if right.shape[-1] else left
+    if not (left.shape[-1] and right.shape[-1]):
+        return right if right.shape[-1] else left
+    return torch.cat([left, right], dim=-1)
 
 
 class TorchActor:
     """Acts with any policy, by calling it with T = 1."""
 
     def __init__(self, policy: Policy) -> None:
-        self.policy, self.state_size = policy, policy.state_size
+        self.policy, self.state_size = policy, policy.acting_state_size
 
     def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with torch.inference_mode():
-            first = torch.zeros(1, len(state), dtype=torch.bool)
-            distribution, states = self.policy(observations.map(torch.from_numpy)[None], first, torch.from_numpy(state))
-            return distribution.outputs[0].numpy(), states[0].numpy()
+            outputs, following = self.policy.act(observations.map(torch.from_numpy), torch.from_numpy(state))
+            return outputs.numpy(), following.numpy()

@@ -32,7 +32,7 @@ class Predictor:
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, tuple[np.ndarray, ...] | None]:
-        """The action for one observation or a batch, and the state to pass to the next call (None for an MLP).
+        """The action for one observation or a batch, and the state to pass to the next call (None for a plain MLP).
 
         Memory is cleared when `state` is None, and in the rows where `episode_start` is true.
         `action_masks` has the environment's mask for each observation, and no action that it forbids is chosen.

@@ -11,6 +11,9 @@ from gailkit.envs.observations import Observations
 from gailkit.policies.distributions import Distribution
 from gailkit.policies.policy import Policy
 
+STEPS_AT_A_TIME = 1024
+"""How many steps a pass without gradients takes, so that images fit in memory."""
+
 
 @dataclass(frozen=True)
 class Sequences:
@@ -37,7 +40,9 @@ def states_along(policy: Policy, demos: Trajectories) -> np.ndarray:
     lengths = np.diff([*starts, len(steps)])
     times = np.arange(lengths.max())[:, None]
     rows = starts + np.minimum(times, lengths - 1)
-    zeros = policy.tensor(np.zeros((len(starts), policy.state_size), np.float32))
-    _, after = policy(steps.observations[rows].map(policy.tensor), policy.tensor(steps.first[rows]), zeros)
-    before = torch.cat([zeros[None], after[:-1]]).cpu().numpy()
+    states = [policy.tensor(np.zeros((1, len(starts), policy.state_size), np.float32))]
+    for part in np.array_split(rows, min(len(rows), -(-rows.size // STEPS_AT_A_TIME))):
+        seen, first = steps.observations[part].map(policy.tensor), policy.tensor(steps.first[part])
+        states.append(policy.trunk(seen, first, states[-1][-1])[1])
+    before = torch.cat(states)[:-1].cpu().numpy()
     return before.swapaxes(0, 1)[(times < lengths).T][:, None]

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gailkit.algorithms import recipe_of, total_steps
+from gailkit.algorithms import has_ended, recipe_of, total_steps
 from gailkit.collectors.episodes import kept_steps
 from gailkit.envs.source import EnvLike, EnvSource
 from gailkit.envs.wrappers import WrapperLike, choose_wrappers
@@ -18,6 +18,7 @@ from gailkit.evaluation.scores import Arena, Evaluation, read_demo_returns, run_
 from gailkit.policies.policy import Policy
 from gailkit.reports.behaviour import Entry, compare_entries
 from gailkit.reports.camera import draw_without_display
+from gailkit.reports.held_out import HeldOut
 from gailkit.runs.checkpoints import unpack_policy, unpacking
 from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.runs.metrics import Metrics
@@ -47,6 +48,7 @@ class Assessment:
     check_random_return: float | None = None
     """What random actions earn in that many steps."""
     entries: list[Entry] = field(default_factory=list)
+    held_out: HeldOut | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ class Assessment:
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.log) and self.env_steps >= total_steps(self.settings)
+        return has_ended(self.settings, self.log)
 
     @property
     def start_name(self) -> str:
@@ -96,6 +98,9 @@ class Assessment:
             "termination_rate": best.termination_rate if best else None,
             "expert_termination_rate": self.record.expert_termination_rate,
             "scored_steps": best.scored_steps if best else None,
+            "action_error": float(self.held_out.errors.mean()) if self.held_out else None,
+            "baseline_error": float(self.held_out.constant_errors.mean()) if self.held_out else None,
+            "questions": self.log[-1].get("questions") if self.log else None,
         }
 
     @property
@@ -103,10 +108,13 @@ class Assessment:
         """The command or call that repeats the run. An environment factory or demos in memory must be passed again."""
         config, record = self.folder.config_path, self.record
         given = ["demos"] if record.demos_hash and not self.settings.demos.files else []
-        given += ["env=make_env"] if not (record.env_id or record.env_import) else []
+        given += ["env=make_env"] if not (record.env_id or record.env_import or record.offline) else []
+        given += ["expert=expert"] if given and record.expert_flags else []
         if given:
             return f"gailkit.train({', '.join(given)}, config={str(config)!r})"
-        return command_line("train", "--config", config, *record.env_flag)
+        return command_line(
+            "train", "--config", config, *([] if record.offline else record.env_flag), *record.expert_flags
+        )
 
 
 class Assessor:
@@ -146,9 +154,12 @@ class Assessor:
     def _assess(self, folder: RunFolder, runs_left: int) -> Assessment:
         run = Assessment(folder, folder.read_record(), folder.read_settings(), folder.metrics.read())
         if not run.is_finished:
-            run.notes.append(f"Unfinished: it has taken {run.env_steps:,} of {total_steps(run.settings):,} steps.")
+            taken = f"it has taken {run.env_steps:,} of {total_steps(run.settings):,} steps"
+            run.notes.append(f"Unfinished: {'its held-out error has not settled' if run.record.offline else taken}.")
         try:
-            self._play(run, runs_left)
+            run.held_out = HeldOut.read(folder) if run.record.offline else None
+            if self.env is not None or not run.record.offline:
+                self._play(run, runs_left)
         except GailkitError as error:
             run.notes.append(f"Only its log is shown. {error}")
             warn(f"The report shows only the log of {run.name}. {error}")

@@ -71,6 +71,10 @@ def _action_names(policy: Policy) -> list[str]:
     return _names("action", np.arange(actions.size), categories)
 
 
+def action_entry_names(size: int) -> list[str]:
+    return _names("action", np.arange(size), None)
+
+
 def _names(stem: str, columns: np.ndarray, categories: tuple[np.ndarray, np.ndarray] | None) -> list[str]:
     names = [stem] if columns.tolist() == [0] else [f"{stem}[{column}]" for column in columns]
     if categories is None:

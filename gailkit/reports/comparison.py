@@ -20,6 +20,12 @@ _NOT_COMPARED = {*MACHINE_SETTINGS, "run.seed", "demos.files"}
 _NAMED_FIRST = ("env.id", "run.algo", "policy.core", "run.optimizer", "policy.keep_obs", "demos.state_only")
 _EXPERT_LEVEL, _NEAR_EXPERT = 0.95, 0.75
 _NOTABLE = 0.1
+_SUMMARISED = {
+    "score": "normalized_score",
+    "return": "return_mean",
+    "success": "success_rate",
+    "action_error": "action_error",
+}
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Group:
     def statistics(self) -> dict[str, Estimate]:
         return {
             f"{short}_{name}": with_interval(self.values(figure), statistic)
-            for short, figure in (("score", "normalized_score"), ("return", "return_mean"), ("success", "success_rate"))
+            for short, figure in _SUMMARISED.items()
             for name, statistic in (("mean", np.mean), ("iqm", interquartile_mean))
         }
 
@@ -60,12 +66,21 @@ class Group:
     def verdict(self) -> str:
         unfinished = sum(not run.is_finished for run in self.runs)
         parts = [
+            self._on_held_out,
             self._on_success,
             self._on_score,
             self._on_endings,
             f"Unfinished: {unfinished} of {len(self.runs)}." * bool(unfinished),
         ]
         return " ".join(filter(None, parts))
+
+    @property
+    def _on_held_out(self) -> str:
+        ours, constant = self.figures["action_error"], self.figures["baseline_error"]
+        if ours is None or constant is None:
+            return ""
+        relation = f"{1 - ours / constant:.0%} below" if ours < constant else "no better than"
+        return f"On held-out episodes, its action error of {ours:.3g} is {relation} a constant action's {constant:.3g}."
 
     @property
     def _on_success(self) -> str:
@@ -114,7 +129,7 @@ class Group:
                 figures["start_return"],
             )
         else:
-            return "There is nothing to judge yet."
+            return "" if figures["action_error"] is not None else "There is nothing to judge yet."
         return text + (f"; {start} had {before:.2f}." if compares and before is not None else ".")
 
 
@@ -125,6 +140,10 @@ class Comparison:
     seed: int
     left_out: dict[str, str]
     """Why each damaged run is missing, by its folder."""
+
+    @property
+    def has_played(self) -> bool:
+        return any(run.best or not run.record.offline for group in self.groups for run in group.runs)
 
     @property
     def differing(self) -> list[str]:
@@ -169,7 +188,7 @@ def _enough_to_tell_apart(identities: list[dict[str, Any]], names: list[str]) ->
 
 def _label(identity: dict[str, Any], names: list[str]) -> str:
     if not names:
-        names = list(_NAMED_FIRST[1 : 4 if ALGORITHMS[identity["run.algo"]].takes_steps else 3])
+        names = list(_NAMED_FIRST[1 : 4 if ALGORITHMS[identity["run.algo"]].has_optimizer else 3])
     plain, usually_off = _NAMED_FIRST[:4], _NAMED_FIRST[4:]
     parts = [
         str(identity[name] or "custom") if name in plain else f"{name} = {shown(identity[name])}"

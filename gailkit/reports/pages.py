@@ -9,12 +9,12 @@ from typing import Any
 import jinja2
 
 from gailkit.maths.intervals import Estimate
-from gailkit.reports import plots
+from gailkit.reports import held_out_plots, plots
 from gailkit.reports.comparison import Comparison, Group, shown
 from gailkit.version import __version__
 
 _OBSERVATIONS_SHOWN, _ACTIONS_SHOWN = 3, 1
-_PERCENT = -1
+_PERCENT, _DIGITS = -1, -2
 """In place of a number of decimals."""
 _SCORE_COLUMNS = {
     "success_rate": ("Success", _PERCENT),
@@ -29,12 +29,15 @@ _SCORE_COLUMNS = {
     "length_mean": ("Length", 1),
     "expert_length": ("Expert's length", 1),
     "distance": ("Distance to demos", 3),
+    "action_error": ("Held-out action error", _DIGITS),
+    "baseline_error": ("A constant action's", _DIGITS),
 }
 _RUN_COLUMNS = {
     **{name: _SCORE_COLUMNS[name] for name in ("success_rate", "normalized_score", "start_score", "return_mean")},
     "return_std": ("Deviation", 1),
-    **{name: _SCORE_COLUMNS[name] for name in ("length_mean", "distance")},
+    **{name: _SCORE_COLUMNS[name] for name in ("length_mean", "distance", "action_error")},
     "env_steps": ("Steps", 0),
+    "questions": ("Questions", 0),
     "seconds": ("Seconds", 1),
 }
 
@@ -49,7 +52,9 @@ def to_html(comparison: Comparison) -> str:
     colors = {id(group): color for group, color in zip(comparison.groups, itertools.cycle(plots.COLORS))}
     tasks: dict[str, plots.Colored] = {}
     for group in comparison.groups:
-        tasks.setdefault(group.runs[0].record.env_id or "A custom environment", []).append((group, colors[id(group)]))
+        record = group.runs[0].record
+        name = record.env_id or ("Cloning with no environment" if record.offline else "A custom environment")
+        tasks.setdefault(name, []).append((group, colors[id(group)]))
     with plots.style():
         return _render(
             "report.html",
@@ -57,6 +62,7 @@ def to_html(comparison: Comparison) -> str:
             autoescape=True,
             tasks=tasks,
             plots=plots,
+            held_out_plots=held_out_plots,
             color=lambda group: colors[id(group)],
             place=_place,
         )
@@ -105,6 +111,9 @@ def _table(first: str, columns: dict[str, tuple[str, int]], rows: list[tuple[Gro
 def _seeds_table(groups: list[Group]) -> Table:
     kind, decimals = ("score", 3) if any(group.values("normalized_score") for group in groups) else ("return", 1)
     columns = {f"{kind}_mean": (f"Mean {kind}", decimals), f"{kind}_iqm": (f"Interquartile mean {kind}", decimals)}
+    if any(group.values("action_error") for group in groups):
+        columns = columns if any(group.values("return_mean") for group in groups) else {}
+        columns["action_error_mean"] = ("Mean held-out action error", _DIGITS)
     if any(group.values("success_rate") for group in groups):
         columns = {"success_mean": ("Mean success", _PERCENT), **columns}
 
@@ -140,7 +149,9 @@ def _number(value: float | None, decimals: int) -> str:
         return "unknown"
     if decimals == _PERCENT:
         return f"{value:.0%}"
-    return f"{value:.3g}" if decimals == 1 and 0 < abs(value) < 10 else f"{value:,.{decimals}f}"
+    return (
+        f"{value:.3g}" if decimals == _DIGITS or (decimals == 1 and 0 < abs(value) < 10) else f"{value:,.{decimals}f}"
+    )
 
 
 def _place(group: Group) -> Callable[[float], str]:

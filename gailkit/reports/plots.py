@@ -21,7 +21,7 @@ from gailkit.reports.behaviour import Entry
 from gailkit.reports.comparison import Group
 
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#a6a600", "#222222")
-_DEMOS = "#8a8f98"
+DEMOS_COLOR = "#8a8f98"
 _MOST_POINTS = 150
 _CHECKS = "Greedy episodes at each evaluation; a line for each run."
 _STYLE = {
@@ -42,6 +42,7 @@ _HEALTH = {
     "step_fraction": ("Share of TRPO's full step", "0 is a rejected step."),
     "entropy": ("Policy entropy", "After a sudden fall, the policy no longer explores."),
     "critic_loss": ("Critic loss", "Its squared error, in standardised units."),
+    "questions": ("Questions asked", "The steps on which the expert gave an answer."),
     "temperature": ("SAC's temperature", "The weight of the entropy. It rises while the noise is below its target."),
 }
 Colored = list[tuple[Group, str]]
@@ -89,34 +90,34 @@ def health_plots(groups: Colored) -> Iterator[Plot]:
 def episode_plots(groups: Colored) -> Iterator[Plot]:
     for title, ours, theirs in (("Return", "returns", "demo_returns"), ("Length", "lengths", "demo_lengths")):
         shown = {run.record.demos_hash: getattr(run, theirs) for group, _ in groups for run in group.runs}
-        rows = [([value for each in shown.values() for value in each], _DEMOS)]
+        rows = [([value for each in shown.values() for value in each], DEMOS_COLOR)]
         rows += [
             ([value for run in group.runs if run.best for value in getattr(run.best, ours)], color)
             for group, color in groups
         ]
         rows = [(known, color) for values, color in rows if (known := [each for each in values if each is not None])]
         if any(any(values) for values, _ in rows):
-            axes = _axes(title.lower())
+            axes = new_axes(title.lower())
             for row, (values, color) in enumerate(rows):
                 _strip(axes, np.array(values), -row, color)
             axes.set(yticks=[], ylim=(0.5 - len(rows), 0.5))
             axes.spines["left"].set_visible(False)
-            yield Plot(f"{title} of each episode", "Grey: the demos. The bar marks the median.", _image(axes))
+            yield Plot(f"{title} of each episode", "Grey: the demos. The bar marks the median.", as_image(axes))
 
 
 def entry_plot(entry: Entry, color: str) -> Plot:
-    both, axes = np.concatenate([entry.policy, entry.demos]).astype(float), _axes("", (2.6, 1.5))
+    both, axes = np.concatenate([entry.policy, entry.demos]).astype(float), new_axes("", (2.6, 1.5))
     low, high = np.percentile(both, [0.5, 99.5])
     margin = max((high - low) * 0.02, 1e-6 * abs(high)) or 0.5
     edges = np.linspace(low - margin, high + margin, 31)
     for values, style in (
-        (entry.demos, {"fill": True, "color": _DEMOS, "alpha": 0.45}),
+        (entry.demos, {"fill": True, "color": DEMOS_COLOR, "alpha": 0.45}),
         (entry.policy, {"color": color}),
     ):
         axes.stairs(np.histogram(values.clip(low, high), edges)[0] / len(values), edges, linewidth=1.5, **style)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
-    return Plot(entry.name, f"gap {entry.gap:.2f}", _image(axes))
+    return Plot(entry.name, f"gap {entry.gap:.2f}", as_image(axes))
 
 
 def _curves(
@@ -134,9 +135,9 @@ def _curves(
     ]
     if not lines:
         return None
-    axes = _axes("environment steps" if axis == "env_steps" else "seconds")
+    axes = new_axes("environment steps" if axis == "env_steps" else "seconds")
     if level is not None:
-        axes.axhline(level, color=_DEMOS, linestyle="--", linewidth=1)
+        axes.axhline(level, color=DEMOS_COLOR, linestyle="--", linewidth=1)
     for points, color in lines:
         if len(points) > _MOST_POINTS:
             points = np.array([part.mean(axis=0) for part in np.array_split(points, _MOST_POINTS)])
@@ -148,7 +149,7 @@ def _curves(
     if axis == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(axis="y", color="#eeeeee")
-    return _image(axes)
+    return as_image(axes)
 
 
 def _strip(axes: Axes, values: np.ndarray, height: float, color: str) -> None:
@@ -163,14 +164,14 @@ def style() -> AbstractContextManager[None]:
     return matplotlib.style.context(["default", _STYLE])
 
 
-def _axes(label: str, size: tuple[float, float] = (3.8, 2.3)) -> Axes:
+def new_axes(label: str, size: tuple[float, float] = (3.8, 2.3)) -> Axes:
     axes = Figure(figsize=size, layout="constrained").add_subplot()
     axes.set_xlabel(label)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return axes
 
 
-def _image(axes: Axes) -> str:
+def as_image(axes: Axes) -> str:
     buffer = io.BytesIO()
     axes.figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})  # type: ignore[union-attr]
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -42,6 +42,8 @@ def to_json(comparison: Comparison) -> str:
                 "notes": run.notes,
                 "returns": run.best.returns if run.best else [],
                 "lengths": run.best.lengths if run.best else [],
+                "action_errors": run.held_out.errors.tolist() if run.held_out else [],
+                "baseline_errors": run.held_out.constant_errors.tolist() if run.held_out else [],
                 "metrics": run.log,
             }
             for group in comparison.groups

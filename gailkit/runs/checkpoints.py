@@ -136,6 +136,8 @@ def unpack_policy(checkpoint: Checkpoint) -> Policy:
         # Checked before building, where a huge size would take all memory.
         if width != settings.width or (settings.core in ("gru", "lstm") and features != width + settings.memory):
             raise ValueError("its settings do not fit its weights")
+        if settings.modes * settings.chunk > len(weights["head.linear.bias"]):
+            raise ValueError("its settings do not fit its head")
         try:
             policy = Policy(spaces[0], spaces[1], settings, packed.get("core_settings"))
         except GailkitError as error:

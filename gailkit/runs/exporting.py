@@ -189,7 +189,7 @@ def _inputs(
         leaf_at(observations, path).astype(input_type(space, path in images)) for path, space in deployed.leaves.items()
     ]
     arrays += [] if masks is None else [masks]
-    size = deployed.policy.state_size
+    size = deployed.policy.acting_state_size
     return [*arrays, *(state or [np.zeros((len(arrays[0]), size), np.float32)])] if size else arrays
 
 

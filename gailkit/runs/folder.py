@@ -43,12 +43,18 @@ class RunRecord(BaseModel):
     single_env: bool = False
     """Whether it was trained with `--single-env`, which later commands then keep to."""
     vector_env: bool = False
+    offline: bool = False
+    """Whether it had no environment. The one that it names is then what its demos name."""
     expert_return: float | None
     """The mean return of the episodes trained on, up to the time limit."""
     expert_success_rate: float | None = None
     expert_termination_rate: float | None = None
     tracker_id: Annotated[str, Field(pattern=r"^[0-9a-f]+$")] | None = None
     """What a tracker knows the run by, so that a resumed run goes on in the same place."""
+    expert_flags: list[str] = []
+    """The flags that named DAgger's expert. They are only ever shown."""
+    gathering_id: str | None = None
+    """What a file of DAgger's answers knows its run by."""
     demos_hash: str | None
     versions: dict[str, str]
 

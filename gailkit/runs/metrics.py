@@ -13,6 +13,11 @@ Metrics: TypeAlias = dict[str, float]
 _POSITION = ("iteration", "env_steps", "seconds")
 
 
+def step_of(metrics: Metrics) -> int:
+    """Where an iteration lies on a plot. An offline run takes no environment steps."""
+    return int(metrics.get("gradient_steps", metrics["env_steps"]))
+
+
 class MetricsLog:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -14,12 +14,14 @@ ADDED_SETTINGS: dict[str, Any] = {
     "policy.goal_offset": False,
     "policy.memory_span": 1,
     "demos.usual_end": False,
+    "demos.better_attempts": False,
     "cloning.fit": "broad",
     "cloning.sparsity": 0.0,
     "cloning.weight_decay": 0.0,
     "cloning.memory_decay": 0.0,
     "cloning.anchor": 0.0,
     "discriminator.history": False,
+    "discriminator.actions": True,
     "selection.action_error": 0.0,
 }
 """Settings that the first release lacked, at the values that give its behaviour. Its runs get them from here."""

@@ -33,13 +33,16 @@ class Section(BaseModel):
 
 
 class RunSettings(Section):
-    algo: Literal["gail", "airl", "bc", "rl"] = "gail"
-    """`gail`; `airl`, whose reward can be reused; `bc`, cloning alone; or `rl`, on the environment's own reward."""
+    algo: Literal["gail", "airl", "bc", "dagger", "rl"] = "gail"
+    """`gail`; `airl`, whose reward can be reused; `bc`, cloning alone; `dagger`, which asks an expert; or `rl`, on the
+    environment's own reward."""
+    offline: bool = False
+    """Clone with no environment. Held-out episodes choose the checkpoint and stop the training."""
     optimizer: str = "trpo"
     """`trpo`, `ppo`, `a2c` or a registered one; or off-policy, `sac`, `td3`, `ddpg`, `naf` or `dqn`."""
     steps: Annotated[Count, BY_TASK] = 100_000
     """Environment steps to learn from. Default: 100,000 for discrete actions, else 200,000 per action entry up to
-    a million. Off-policy: 50,000, or 20,000 per action entry up to 100,000."""
+    a million. Off-policy: 50,000, or 20,000 per action entry up to 100,000. For `dagger`, 20,000."""
     init_from: str | None = None
     """Start from this run's best policy, in place of cloning."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -80,6 +83,9 @@ class DemoSettings(Section):
     """Use only the episodes with at least this return."""
     max_episodes: Count | None = None
     """Use only the first episodes, of those that are left."""
+    validation: Annotated[Annotated[float, Field(gt=0, lt=1)] | str | None, BY_TASK] = None
+    """The episodes that `run.offline` holds out: a share, or the name of one of the file's masks. Default: the mask
+    `valid` if there is one, else 0.2."""
     subsample: Count = 1
     """Use every Kth transition, from a seeded offset per episode."""
     state_only: bool = False
@@ -88,6 +94,8 @@ class DemoSettings(Section):
     """How to read episodes that do not say why they ended."""
     usual_end: bool = True
     """Find the kind of state that the demos end in. Only terminations like it are paid, and `best` must reach it."""
+    better_attempts: bool = True
+    """Where episodes start alike and a tenth or more run out of time, learn from the quicker half of the others."""
     other_env: bool = False
     """Accept demos that were recorded in another task with the same spaces."""
 
@@ -116,6 +124,11 @@ class PolicySettings(Section):
     longest demonstration, within 32 and 128."""
     motion: bool = True
     """Give a recurrent policy the observation's change since the last step."""
+    modes: Annotated[int, Field(ge=1, le=64), BY_TASK] = 1
+    """Candidate actions for each state, of which the policy takes the likeliest, so that two routes are not averaged.
+    Default: 4 offline with continuous actions, unless one already fits held-out episodes well; else 1."""
+    chunk: Annotated[int, Field(ge=1, le=1024)] = 1
+    """Actions that the policy plans at once, and then plays without a change of mind. Only for `bc`."""
     log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
     """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
     demonstrated actions' size."""
@@ -126,7 +139,7 @@ class RolloutSettings(Section):
     """Environments stepped side by side. Default: 32, or 4 off-policy. A vector environment has its own number."""
     steps: Annotated[Count, BY_TASK] = 16
     """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates.
-    Off-policy, 64 in all the environments together."""
+    Off-policy, 64 in all the environments together. For `dagger`, 500, and on to the episode's end."""
     workers: Annotated[CountOrZero, BY_TASK] = 0
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     single_env: bool = False
@@ -145,7 +158,10 @@ class CloningSettings(Section):
     rare cues. The defaults below follow from it. Default: the one that does best on held-out episodes."""
     steps: Annotated[CountOrZero, BY_TASK] = 1000
     """Gradient steps of the cloning start. Default: 2,000 when sparse and 1,500 when whitened. When broad, 1,000,
-    rising to 3,000 with many demos: from 4,000 to 8,000 steps of continuous actions, without images."""
+    rising to 3,000 with many demos: from 4,000 to 8,000 steps of continuous actions, without images. Offline, it
+    is the most steps, 20,000."""
+    patience: Count = 5
+    """Offline, the evaluations without a gain after which the step size falls. The third time, training stops."""
     batch_size: Annotated[Count, BY_TASK] = 512
     """Demonstrated steps in a batch. Default: 512 when broad, else 256."""
     learning_rate: Annotated[Positive, BY_TASK] = 2e-3
@@ -186,6 +202,9 @@ class DiscriminatorSettings(Section):
     history: Annotated[bool, BY_TASK] = False
     """Show it a summary of the episode so far, under a gradient penalty of 0.01. Default: with `gail`, a recurrent
     policy, discrete actions, at most 32 inputs, and demos whose observations are mostly repeats."""
+    actions: Annotated[bool, BY_TASK] = True
+    """Give `gail`'s discriminator the action, where the demos have it. Default: true, unless an action has over 20
+    continuous entries and the policy starts from a clone. The gradient penalty is then 3."""
     motion: Annotated[bool, BY_TASK] = False
     """Give it the observation's change. Default: true with a recurrent policy, `keep_obs` or `state_only`."""
 
@@ -277,10 +296,17 @@ class OffPolicySettings(Section):
     """That chance after the first fifth of the run."""
 
 
+class DAggerSettings(Section):
+    updates_per_answer: Positive = 0.5
+    """The gradient steps after a round, for each answer that it brought. A round has at least `rollout.steps` steps."""
+    least_updates: Count = 200
+    """The fewest gradient steps after a round that brought any answer."""
+
+
 class SelectionSettings(Section):
     by: Literal["auto", "distance", "success", "return", "last"] = "auto"
     """What chooses the `best` checkpoint. `auto` is the distance to the demos, which needs neither reward nor success
-    flag, and the return for `rl`."""
+    flag, the return for `rl`, and the last for `dagger`."""
     checks: Count = 8
     """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint."""
     episodes: Annotated[Count, BY_TASK] = 8
@@ -313,6 +339,7 @@ class Settings(Section):
     ppo: PPOSettings = Field(default_factory=PPOSettings)
     a2c: A2CSettings = Field(default_factory=A2CSettings)
     off_policy: OffPolicySettings = Field(default_factory=OffPolicySettings)
+    dagger: DAggerSettings = Field(default_factory=DAggerSettings)
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
     optimizer: PluginSettings = Field(default_factory=PluginSettings)
     core: PluginSettings = Field(default_factory=PluginSettings)

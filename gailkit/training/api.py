@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from gailkit.envs.source import EnvLike
 from gailkit.envs.wrappers import WrapperLike
 from gailkit.errors import GailkitError
+from gailkit.experts.sources import ExpertOptions, files_of
 from gailkit.runs.folder import RunFolder
 from gailkit.runs.metrics import Metrics
+from gailkit.shell import asking_for
 from gailkit.training.build import build
+from gailkit.training.dagger import Asking
 from gailkit.training.request import DemosLike, gather_changes, read_request
 from gailkit.training.resuming import read_resumed_request
 from gailkit.training.runner import Runner
@@ -34,6 +38,15 @@ def train(
     successful_only: bool | None = None,
     min_return: float | None = None,
     select: str | None = None,
+    offline: bool | None = None,
+    validation: float | str | None = None,
+    expert: Any = None,
+    expert_algo: str | None = None,
+    vec_normalize: str | Path | None = None,
+    frame_stack: int | None = None,
+    keys: str | None = None,
+    fps: float | None = None,
+    save_demos: PathLike | None = None,
     init_from: PathLike | None = None,
     resume: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -48,6 +61,8 @@ def train(
     `env` is a Gymnasium id or a function that makes an environment; by default it is the one that the demos name.
     `wrappers` are what `--wrapper` takes, or functions from an environment to an environment.
     `single_env` opens one instance, once, and uses it for everything.
+    `offline` clones with no environment, and holds out the `validation` share or mask of the episodes.
+    `expert` is whom `algo="dagger"` asks. It and the five arguments after it are those of `collect_demos`.
     `settings` maps "section.key" to a value. It overrides the `config` file, and the named arguments override both.
     `callback` gets each iteration's metrics. If it raises, the run is saved, and `resume` can go on with it.
     """
@@ -60,13 +75,17 @@ def train(
         "run.steps": steps,
         "run.seed": seed,
         "run.tracker": tracker,
+        "run.offline": offline,
+        "demos.validation": validation,
         "selection.by": select,
         "demos.successful_only": successful_only,
         "demos.min_return": min_return,
         "run.init_from": None if init_from is None else os.fspath(init_from),
     }
     changes = gather_changes(config, settings or {}, named)
-    runner = prepare_run(changes, demos, env, out, resume, force, ray, config, wrappers)
+    options = ExpertOptions(False, expert_algo, vec_normalize, frame_stack)
+    asking = Asking(expert, options, keys, fps, None if save_demos is None else Path(save_demos))
+    runner = prepare_run(changes, demos, env, out, resume, force, ray, config, wrappers, asking=asking)
     runner.run(callback or (lambda metrics: None))
     return runner.folder.path
 
@@ -82,15 +101,21 @@ def prepare_run(
     config: PathLike | None = None,
     wrappers: Sequence[WrapperLike] = (),
     on_trials: Callable[[], None] = lambda: None,
+    asking: Asking | None = None,
 ) -> Runner:
+    asking = asking or Asking()
     if resume is None:
-        request = read_request(changes, demos, env, wrappers=wrappers)
+        request = replace(read_request(changes, demos, env, wrappers=wrappers), asking=asking)
         if out is not None:
             given = [demos] if isinstance(demos, str | os.PathLike) else demos if isinstance(demos, Sequence) else []
             inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
+            inputs += files_of(asking.expert, asking.options.vec_normalize)
             RunFolder(out).output.check([Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
         return build(request, None if out is None else RunFolder(out), force=force, ray=ray, on_trials=on_trials)
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
     folder = RunFolder(resume)
-    return build(read_resumed_request(folder, changes, demos, env, wrappers), folder, resumes=True, ray=ray)
+    if asking.expert is None and (flags := folder.read_record().expert_flags):
+        raise GailkitError(f"A file never causes an import, so the expert must be named again: {asking_for(flags)}")
+    request = replace(read_resumed_request(folder, changes, demos, env, wrappers), asking=asking)
+    return build(request, folder, resumes=True, ray=ray)

@@ -2,23 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import cast
 
 import torch
 
 from gailkit.algorithms import recipe_of
 from gailkit.algorithms.base import Parts
-from gailkit.collectors.base import Environments
+from gailkit.algorithms.dagger import DAgger
+from gailkit.algorithms.offline import OfflineCloning
+from gailkit.collectors.base import Environments, NoEnvironments
 from gailkit.collectors.single import SingleEnvironment
 from gailkit.collectors.vector import VectorEnvironments
 from gailkit.collectors.worker import Assignment
 from gailkit.collectors.workers import Workers
 from gailkit.data.history import with_history
+from gailkit.data.pauses import without_pauses
 from gailkit.data.trajectories import Trajectories
 from gailkit.errors import GailkitError, announce
+from gailkit.experts.sources import files_of
 from gailkit.learners.base import Learner
 from gailkit.learners.cloning import Cloning
 from gailkit.learners.on_policy import OnPolicyLearner
 from gailkit.maths.seeds import derived_seed, stream
+from gailkit.ownership import OutputFile
 from gailkit.processes.cluster import ray_pool
 from gailkit.processes.handles import InProcessPool, Pool
 from gailkit.processes.local import LocalPool
@@ -27,7 +34,10 @@ from gailkit.runs.replay_files import ReplayFiles
 from gailkit.runs.snapshots import capture
 from gailkit.training.checkpointer import RunState
 from gailkit.training.health import HealthWatch
+from gailkit.training.held_out import HeldOutSelection, Plateaus
+from gailkit.training.lessons import Lessons, RoundSchedule, file_for_answers
 from gailkit.training.off_policy import learner_of
+from gailkit.training.offline import prepare_offline_task
 from gailkit.training.one_instance import announcement, random_steps
 from gailkit.training.pacing import PacedCollector
 from gailkit.training.request import Request
@@ -49,6 +59,9 @@ def build(
 ) -> Runner:
     """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
 
+    request.asking.check(request.settings)
+    answers = _file_for_answers(request, folder if resumes else None, force)
+
     def before_trials() -> None:
         if folder is not None and not resumes:  # The user should not wait for a refusal.
             with folder.held() if folder.has_begun else nullcontext():
@@ -56,21 +69,38 @@ def build(
         on_trials()
 
     with torch_threads(1):
-        task = prepare_task(request, ray, before_trials)
+        task = (prepare_offline_task if request.settings.run.offline else prepare_task)(request, ray, before_trials)
     try:
         if task.settings.rollout.single_env:
             _begin_single(task, request, folder if resumes else None)
-        return _wire(task, folder, resumes, force, ray)
+        wire = _wire_offline if task.settings.run.offline else _wire_dagger if task.expert else _wire
+        with torch_threads(task.settings.run.threads), torch_seeded(derived_seed(task.settings.run.seed, "networks")):
+            task.policy.to(task.settings.run.device)
+            state, collector = wire(task, ray)
+            random_state = torch.get_rng_state()
+        capture(state.parts)  # A plug-in whose state cannot be saved is refused now, and not after it has trained.
+        runner = Runner(task, state, collector, random_state, folder, resumes, force)
+        if answers is not None and (lessons := state.lessons):
+            runner.while_open = lambda record: lessons.saved_to(answers, record.gathering_id)
+        return runner
     except BaseException:
         task.close()
         raise
+
+
+def _file_for_answers(request: Request, resumed: RunFolder | None, force: bool) -> OutputFile | None:
+    asking = request.asking
+    if asking.save_demos is None:
+        return None
+    inputs = [*map(Path, request.settings.demos.files), *files_of(asking.expert, asking.options.vec_normalize)]
+    return file_for_answers(asking.save_demos, force, resumed.read_record() if resumed else None, inputs)
 
 
 def _begin_single(task: Task, request: Request, resumed: RunFolder | None) -> None:
     """Say how many steps the one instance will take, before it takes the first."""
     assert task.instance is not None
     has_weights = request.start is not None or (resumed is not None and resumed.has_checkpoint("resume"))
-    at_random = random_steps(task.settings) if task.demos is None and not has_weights else 0
+    at_random = random_steps(task.settings) if task.demos is None and not (has_weights or task.expert) else 0
     done = 0
     if resumed is not None:
         with suppress(GailkitError):  # `last` is small, and never ahead of the checkpoint that the run goes on from.
@@ -81,42 +111,64 @@ def _begin_single(task: Task, request: Request, resumed: RunFolder | None) -> No
         scale_by_random_steps(task.policy, task.instance, task.settings)
 
 
-def _wire(task: Task, folder: RunFolder | None, resumes: bool, force: bool, ray: str | None) -> Runner:
-    settings, demos, seed = task.settings, task.demos, task.settings.run.seed
-    recipe, policy = recipe_of(settings), task.policy.to(settings.run.device)
+def _wire(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
+    settings, demos, policy, recipe = task.settings, task.demos, task.policy, recipe_of(task.settings)
     collector = PacedCollector(_environments(task, ray), Schedule(settings), Stopwatch())
 
     cloning = discriminator = replay_files = None
     learner: Learner | None = None
-    with torch_threads(settings.run.threads), torch_seeded(derived_seed(seed, "networks")):
-        if demos is not None and demos.has_actions and settings.cloning.enabled:
-            cloning = Cloning(policy, demos.steps, settings.cloning, stream(seed, "cloning"))
-        if demos is not None and recipe.discriminator is not None:
-            discriminator = recipe.discriminator(policy, demos, settings)
-        if off_policy := learner_of(settings):
-            learner = off_policy(policy, settings, _replayed_demos(task), recipe.imitates, collector.meanwhile)
-            replays = {"learner": learner.draws.replay}
-            replay_files = ReplayFiles(replays | ({"discriminator": discriminator.replay} if discriminator else {}))
-        elif recipe.takes_steps:
-            learner = OnPolicyLearner(policy, settings, cloning, publish=collector.prefetch)
-        random_state = torch.get_rng_state()
+    if demos is not None and demos.has_actions and settings.cloning.enabled:
+        cloning = _cloning(task, demos.steps)
+    if demos is not None and recipe.discriminator is not None:
+        discriminator = recipe.discriminator(policy, demos, settings)
+    if off_policy := learner_of(settings):
+        learner = off_policy(policy, settings, _replayed_demos(task), recipe.imitates, collector.meanwhile)
+        replays = {"learner": learner.draws.replay}
+        replay_files = ReplayFiles(replays | ({"discriminator": discriminator.replay} if discriminator else {}))
+    elif recipe.takes_steps:
+        learner = OnPolicyLearner(policy, settings, cloning, publish=collector.prefetch)
 
     timed = discriminator and TimedReward(discriminator, collector.clock)
     algorithm = recipe.algorithm(Parts(collector, learner, timed, cloning, settings.run.init_from is not None))
     state = RunState(
         algorithm=algorithm,
         policy=policy,
+        environments=collector.environments,
+        schedule=collector.schedule,
+        selection=Selection(task, collector.environments),
+        health=HealthWatch(cloning is not None),
         discriminator=discriminator,
         learner=learner,
         cloning=cloning,
-        environments=collector.environments,
-        schedule=collector.schedule,
-        selection=Selection(task),
-        health=HealthWatch(cloning is not None),
         replay_files=replay_files,
     )
-    capture(state.parts)  # A plug-in whose state cannot be saved is refused now, and not after it has trained.
-    return Runner(task, state, collector, random_state, folder, resumes, force)
+    return state, collector
+
+
+def _wire_dagger(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
+    schedule, environments = RoundSchedule(task.settings), _environments(task, ray)
+    collector = PacedCollector(environments, schedule, Stopwatch())
+    lessons = Lessons(task, collector, schedule)
+    algorithm = DAgger(task.policy, task.demos.steps if task.demos else None, lessons, task.settings)
+    selection, health = Selection(task, environments), HealthWatch(has_cloning_start=False)
+    return RunState(algorithm, task.policy, environments, schedule, selection, health, lessons=lessons), collector
+
+
+def _wire_offline(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
+    assert task.demos is not None
+    assert task.held_out is not None
+    settings, environments = task.settings, cast(Environments, NoEnvironments())
+    schedule, cloning = Plateaus(settings), _cloning(task, task.demos.steps)
+    algorithm = OfflineCloning(cloning, schedule, is_pretrained=settings.run.init_from is not None)
+    selection = HeldOutSelection(cloning, task.held_out, schedule, takes_last=settings.selection.by == "last")
+    health = HealthWatch(has_cloning_start=False)
+    state = RunState(algorithm, task.policy, environments, schedule, selection, health, cloning=cloning)
+    return state, PacedCollector(environments, schedule, Stopwatch())
+
+
+def _cloning(task: Task, steps: Trajectories) -> Cloning:
+    steps = without_pauses(steps) if task.policy.head.modes > 1 else steps
+    return Cloning(task.policy, steps, task.settings.cloning, stream(task.settings.run.seed, "cloning"))
 
 
 def _replayed_demos(task: Task) -> Trajectories | None:

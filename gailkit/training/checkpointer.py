@@ -15,11 +15,13 @@ from gailkit.learners.cloning import Cloning
 from gailkit.policies.policy import Policy
 from gailkit.runs.checkpoints import Checkpoint, pack_policy, unpacking, write_checkpoint
 from gailkit.runs.folder import RunFolder
-from gailkit.runs.metrics import Metrics
+from gailkit.runs.metrics import Metrics, step_of
 from gailkit.runs.migrations import resume_from_format_1
 from gailkit.runs.replay_files import ReplayFiles
 from gailkit.runs.snapshots import capture, restore
 from gailkit.training.health import HealthWatch
+from gailkit.training.held_out import HeldOutSelection
+from gailkit.training.lessons import Lessons
 from gailkit.training.schedule import Schedule
 from gailkit.training.selection import Selection
 from gailkit.training.task import Task
@@ -33,14 +35,15 @@ class RunState:
 
     algorithm: Algorithm
     policy: Policy
-    discriminator: GAILReward | None
-    learner: Learner | None
-    cloning: Cloning | None
     environments: Environments
     schedule: Schedule
-    selection: Selection
+    selection: Selection | HeldOutSelection
     health: HealthWatch
+    discriminator: GAILReward | None = None
+    learner: Learner | None = None
+    cloning: Cloning | None = None
     replay_files: ReplayFiles | None = None
+    lessons: Lessons | None = None
     unlogged: Metrics | None = None
     """The metrics of an iteration that has finished learning and is not yet in the log."""
 
@@ -79,7 +82,7 @@ class Checkpointer:
     def log(self, metrics: Metrics) -> None:
         self.folder.metrics.append(metrics)
         if self._board_type is not None:
-            steps = metrics["env_steps"]
+            steps = step_of(metrics)
             self._board = self._board or self._board_type(self.folder.tensorboard_path, purge_step=steps)
             for name, value in metrics.items():
                 self._board.add_scalar(name, value, steps)
@@ -102,7 +105,7 @@ class Checkpointer:
         if state.replay_files:
             state.replay_files.tidy(self.folder)
         if best.position not in (None, self._best_written):
-            self._write("best", {**(best.position or {}), "policy": pack_policy(best.chosen)})
+            self._write("best", {**(best.position or {}), "policy": pack_policy(best.chosen), **capture(best.pack())})
             self._best_written = best.position
         policy = {**position, "policy": pack_policy(state.policy)}
         if position["iteration"] == 0:

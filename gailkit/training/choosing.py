@@ -36,7 +36,8 @@ def settle_selection(settings: Settings, episodes: list[Episode], env: gym.Env) 
     if by == "return" and may_try and lacks_rewards and math.isnan(_random_episode(env)[0]):
         raise GailkitError(_NO_REWARDS)
     # The last policy itself is meant, and not an average that trails it.
-    return with_defaults(settings, {"selection.averaged_updates": 1}) if by == "last" else settings
+    tries_itself = by == "last" or recipe_of(settings).asks_expert
+    return with_defaults(settings, {"selection.averaged_updates": 1}) if tries_itself else settings
 
 
 def check_first_evaluation(settings: Settings, played: list[Played], expert_has_success: bool) -> None:
@@ -56,7 +57,8 @@ def check_first_evaluation(settings: Settings, played: list[Played], expert_has_
 def selector_name(settings: Settings) -> str:
     if settings.selection.by != "auto":
         return settings.selection.by
-    return "distance" if recipe_of(settings).imitates else "return"
+    recipe = recipe_of(settings)
+    return "distance" if recipe.imitates else "last" if recipe.asks_expert else "return"
 
 
 def _random_episode(env: gym.Env) -> tuple[float, bool | None]:

@@ -22,7 +22,7 @@ _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
 def learner_of(settings: Settings) -> type[OffPolicyLearner] | None:
     """None where the run's learner is on-policy, or it has none."""
-    return off_policy_learner(settings.run.optimizer) if recipe_of(settings).takes_steps else None
+    return off_policy_learner(settings.run.optimizer) if recipe_of(settings).has_optimizer else None
 
 
 def refusal(settings: Settings, policy: Policy, learner: type[OffPolicyLearner]) -> str | None:
@@ -74,7 +74,8 @@ def off_policy_preset(settings: Settings, policy: Policy, has_actions: bool) -> 
 
 def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str | None:
     """After the first rollout, say so if its steps were slow enough for SAC to be the quicker choice."""
-    if metrics["iteration"] != 1 or learner_of(settings) or refusal(settings, policy, OFF_POLICY["sac"]):
+    is_on_policy = recipe_of(settings).has_optimizer and not learner_of(settings)
+    if metrics["iteration"] != 1 or not is_on_policy or refusal(settings, policy, OFF_POLICY["sac"]):
         return None
     seconds = metrics.get("seconds_collect", 0.0) / metrics["env_steps"]
     if seconds < _SLOW_STEP_SECONDS or seconds * settings.run.steps < _LONG_WAIT_SECONDS:

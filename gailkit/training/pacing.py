@@ -25,7 +25,7 @@ class PacedCollector:
         self.episode_metrics: Metrics = {}
         """The metrics of the episodes that ended in the latest rollout."""
         self._is_collecting = False
-        self._wait: Callable[[], object] = environments.wait
+        self._wait: Callable[[], object]
 
     def collect(self, actor: Actor) -> Trajectories:
         with self.clock("collect"):

@@ -35,6 +35,9 @@ CONTINUOUS_ACTIONS: Preset = {
 IMAGES: Preset = {"discriminator.gradient_penalty": 1.0, "critic.learning_rate": 1e-3}
 EXPERT_SEEKS_AN_END: Preset = {"critic.learning_rate": 1e-3}
 HIDDEN_MOTION: Preset = {"discriminator.motion": True}
+# In so many entries, a few demos leave the policy's own noise easy to spot, however well it does the task.
+MANY_JOINTS: Preset = {"discriminator.actions": False, "discriminator.gradient_penalty": 3.0, "cloning.noise": 0.2}
+_MANY_JOINTS = 20
 GOOD_START: Preset = {"critic.warmup": 8}
 
 FEW_STEPS, MANY_STEPS = 4000, 8000
@@ -91,7 +94,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
         (recalls_cues or (policy.state_size and fit != "broad"), {"policy.memory_span": span}),
         (settings.discriminator.history, HISTORY),
         (settings.demos.usual_end and not has_images, _by_episode_length(demos)),
-        (leans_on_cloning, _by_demonstrated_steps(demos)),
+        (leans_on_cloning, MANY_JOINTS if policy.actions.size > _MANY_JOINTS else _by_demonstrated_steps(demos)),
         (True, FITS[fit]),
         (fit == "whitened", {"policy.window": min(max(span // 2, 32), 128)}),
         (settings.cloning.anchor, ANCHORED),

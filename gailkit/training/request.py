@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,18 +14,22 @@ from gailkit.algorithms import recipe_of
 from gailkit.demos.episode import Demos
 from gailkit.demos.filtering import Wanted, filtered
 from gailkit.demos.importing import load_any
+from gailkit.demos.inferred_spaces import spaces_of
 from gailkit.demos.store import merge
 from gailkit.envs.nested import leaves
 from gailkit.envs.source import EnvLike, EnvSource, StoredEnv
+from gailkit.envs.spaces import OnlySpaces
 from gailkit.envs.wrappers import WrapperLike, choose_wrappers
-from gailkit.errors import GailkitError
+from gailkit.errors import GailkitError, UnknownEnvironment
 from gailkit.policies.policy import Policy
 from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.settings.schema import Settings
-from gailkit.settings.toml import flattened, read_changes, with_changes
+from gailkit.settings.toml import flattened, read_changes, with_changes, with_defaults
+from gailkit.shell import command_line
+from gailkit.training.dagger import Asking
 
 DemosLike: TypeAlias = str | os.PathLike[str] | Demos | Sequence[str | os.PathLike[str] | Demos] | None
-_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "goal_offset", "width", "memory", "motion")
+_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "goal_offset", "width", "memory", "motion", "modes")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Request:
     start: Policy | None = None
     """The policy of `--init-from`."""
     start_record: RunRecord | None = None
+    asking: Asking = field(default_factory=Asking)
 
     @property
     def demos_hash(self) -> str | None:
@@ -72,6 +78,9 @@ def read_request(
         record, start = origin.read_record(), origin.read_policy("best")
         inherited = _inherited(start, settings, changes)
         settings = with_changes(settings, inherited | {"run.init_from": str(origin.path.absolute())})
+    if settings.run.offline:
+        settings = with_defaults(settings, {"run.algo": "bc"})
+    _check_cloning_flags(settings, env or settings.env.id or settings.env.kwargs or wrappers)
     given = [demos] if isinstance(demos, str | os.PathLike | Demos) else list(demos or settings.demos.files)
     if not given and recipe_of(settings).imitates:
         raise GailkitError(
@@ -86,14 +95,52 @@ def read_request(
     merged, name = merge(named) if named else None, " + ".join(name for name, _ in named)
     if merged is not None:
         merged = filtered(merged, Wanted(settings.demos.successful_only, settings.demos.min_return), name)
+    if settings.run.offline and merged is not None:
+        return Request(settings, _stand_in(merged, name, start), merged, name, start, record)
     named_by = merged if merged and (merged.env_id or merged.env_import or not record) else record
-    source = _environment(settings, env, wrappers, named_by, name)
+    try:
+        source = _environment(settings, env, wrappers, named_by, name)
+    except UnknownEnvironment as error:
+        raise GailkitError(f"{error}{'' if env else _offline_advice(given, merged)}") from error
     return Request(settings, source, merged, name, start, record)
+
+
+def _check_cloning_flags(settings: Settings, env_flags: object) -> None:
+    if settings.run.offline and recipe_of(settings).takes_steps:
+        raise GailkitError(f"--algo {settings.run.algo} needs an environment. Leave out --offline, or use --algo bc.")
+    if settings.run.offline and env_flags:
+        raise GailkitError("--offline opens no environment. Leave out --env, --env-kwargs and --wrapper, or --offline.")
+    if settings.demos.validation is not None and not settings.run.offline:
+        raise GailkitError("--validation is for --algo bc --offline. Add those, or leave it out.")
+    if settings.policy.chunk > 1 and (recipe_of(settings).takes_steps or settings.demos.subsample > 1):
+        raise GailkitError(
+            "policy.chunk learns from the demonstrator's consecutive actions. Use --algo bc without --subsample, or "
+            "leave it out."
+        )
+
+
+def _offline_advice(given: Sequence[object], demos: Demos | None) -> str:
+    if demos is None or not demos.has_actions:
+        return ""
+    files = [word for each in given if not isinstance(each, Demos) for word in ("--demos", each)]
+    return f" If there is no simulator, clone without one: {command_line('train', *files, '--algo', 'bc', '--offline')}"
+
+
+def _stand_in(demos: Demos, name: str, start: Policy | None) -> EnvSource:
+    if not demos.has_actions:
+        raise GailkitError(
+            f"{name} has no actions, so there is nothing to clone. If the file holds some, name them with `gailkit "
+            "import-demos --actions`. States alone need an environment: pass --env ID in place of --algo bc --offline."
+        )
+    spaces = spaces_of(demos, name) if start is None else (start.observations.space, start.actions.space)
+    return EnvSource(None, partial(OnlySpaces, *spaces))
 
 
 def _inherited(start: Policy, settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that the weights of the --init-from run depend on."""
     theirs, ours = {f"policy.{key}": getattr(start.settings, key) for key in _NETWORK_SHAPE}, flattened(settings)
+    if not recipe_of(settings).takes_steps or settings.run.offline:  # The others take a chunk's first action.
+        theirs["policy.chunk"] = start.settings.chunk
     theirs |= {f"core.{key}": value for key, value in start.core_settings.items()}
     for name in theirs.keys() & changes.keys():
         if ours[name] != theirs[name]:
@@ -121,7 +168,7 @@ def _environment(
             if named_by
             else "Nothing names an environment"
         )
-        raise GailkitError(f"{problem}. Pass --env ID.")
+        raise UnknownEnvironment(f"{problem}. Pass --env ID.")
     if settings.env.id not in (None, (stored.env_id or "").rpartition(":")[2]):
         stored = StoredEnv(settings.env.id, env_wrappers=stored.env_wrappers)
     if settings.env.wrappers is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from gailkit.algorithms import total_steps
+from gailkit.algorithms import has_ended, total_steps
 from gailkit.envs.source import EnvLike
 from gailkit.envs.wrappers import WrapperLike, same_wrappers
 from gailkit.errors import GailkitError, MissingDemos
@@ -39,7 +39,8 @@ def read_resumed_request(
             f"{folder.path} has {difference}, and a resumed run keeps its settings. "
             "Leave that out, or start a new run from its policy with --init-from."
         )
-    if env is None and (record.env_id is None or (record.env_import and record.env_id not in gym.registry)):
+    lacks_env = record.env_id is None or (record.env_import and record.env_id not in gym.registry)
+    if env is None and lacks_env and not stored.run.offline:
         how = "pass the same factory as env=."
         if record.env_import:
             how = asking_for(["--env", record.env_import] if wrappers else record.env_flag)
@@ -50,6 +51,8 @@ def read_resumed_request(
         request = read_request(wanted, demos, env, needs_start=not folder.has_checkpoint("resume"), wrappers=wrappers)
     except MissingDemos as error:
         raise GailkitError(f"{error} If the demos have moved, name them with --demos.") from error
+    if stored.run.offline:
+        return request
     if None not in (request.source.id, record.env_id) and request.source.id != record.env_id:
         raise GailkitError(f"{folder.path} was trained in {record.env_id}, not {request.source.id}. Leave out --env.")
     if not same_wrappers(request.source.stored.env_wrappers, record.env_wrappers):
@@ -69,11 +72,13 @@ def is_finished(folder: RunFolder, request: Request) -> bool:
     """Whether the run has all its steps, and `last`, which is written after the other checkpoints, shows them."""
     check_same_demos(folder, request.demos_hash)
     try:
-        steps = folder.read_checkpoint("last").content.get("env_steps")
+        last = folder.read_checkpoint("last").content
     except GailkitError:
         return False
-    log, total = folder.metrics.read(), total_steps(request.settings)
-    return steps == total and bool(log) and log[-1]["env_steps"] == total and folder.has_checkpoint("start")
+    log = folder.metrics.read()
+    is_current = last.get("env_steps") == total_steps(request.settings) and bool(log)
+    is_current = is_current and all(last.get(key) == log[-1][key] for key in ("env_steps", "iteration"))
+    return is_current and has_ended(request.settings, log) and folder.has_checkpoint("start")
 
 
 def check_same_demos(folder: RunFolder, demos_hash: str | None) -> None:

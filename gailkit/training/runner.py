@@ -3,7 +3,8 @@ saving, and stopping on a signal.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from uuid import uuid4
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from gailkit.algorithms import recipe_of
 from gailkit.interrupts import Interrupts
 from gailkit.maths.seeds import derived_seed
-from gailkit.runs.folder import RunFolder
+from gailkit.runs.folder import RunFolder, RunRecord
 from gailkit.runs.metrics import Metrics
 from gailkit.training.checkpointer import Checkpointer, RunState
 from gailkit.training.pacing import PacedCollector
@@ -45,6 +46,8 @@ class Runner:
         self._track: Callable[[Metrics], None] = lambda metrics: None
         self.has_started = False
         """Whether the folder holds this run, which can then be resumed."""
+        self.while_open: Callable[[RunRecord], AbstractContextManager[None]] = lambda record: nullcontext()
+        """A context that lasts from then until the run ends or is stopped."""
         collector.while_waiting, collector.interruptible = self._stoppable, self.interrupts.allowed
 
     def run(self, callback: Callable[[Metrics], object]) -> None:
@@ -85,9 +88,7 @@ class Runner:
         state, schedule = self.state, self.state.schedule
         with self.clock("check"):
             if schedule.evaluation_is_due:
-                with self._stoppable():
-                    played = state.selection.play(state.environments)
-                metrics = metrics | state.selection.judge(played, schedule.position)
+                metrics = metrics | state.selection.evaluate(self._stoppable, schedule.position)
         metrics = {**schedule.position, "seconds": self.checkpointer.seconds, **metrics, **self.clock.take()}
         self.checkpointer.log(metrics)
         self._track(metrics)
@@ -137,6 +138,7 @@ class Runner:
         else:
             folder.start(task.settings, record)
         self.has_started = True
+        stack.enter_context(self.while_open(record))
         return saved is not None
 
     def _remove_folder_if_empty(self) -> None:
@@ -147,4 +149,7 @@ class Runner:
 def _folder_name(task: Task) -> str:
     run = task.settings.run
     method = run.optimizer if recipe_of(task.settings).named_by_optimizer else run.algo
-    return f"{task.source.short_name}-{task.settings.policy.core}-{method}"
+    name = task.source.short_name
+    if run.offline:
+        name = Path(task.settings.demos.files[0]).stem if task.settings.demos.files else "offline"
+    return f"{name}-{task.settings.policy.core}-{method}"

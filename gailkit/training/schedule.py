@@ -22,7 +22,7 @@ class Schedule:
     The last rollout is longer where the remaining steps would not fill another one.
     """
 
-    SAVED = ("iteration", "env_steps")
+    SAVED: tuple[str, ...] = ("iteration", "env_steps")
 
     def __init__(self, settings: Settings) -> None:
         self.iteration, self.env_steps = 0, 0

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from gailkit.envs.success import success_rate
 from gailkit.evaluation.action_error import action_errors
 from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.evaluation.selectors import SELECTORS
+from gailkit.interrupts import Stoppable
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
@@ -29,7 +31,8 @@ class Selection:
 
     SAVED = ("candidate", "chosen", "position", "least_cost")
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, environments: Environments) -> None:
+        self.environments = environments
         policy, settings, demos = task.policy, task.settings.selection, task.demos
         self.candidate, self.chosen = copy.deepcopy(policy), copy.deepcopy(policy)
         self.task, self.demos, self.action_error_weight = task, demos, settings.action_error
@@ -54,11 +57,19 @@ class Selection:
         rate = 1 / min(self.averaged_updates, 1 + iteration / 8)
         for average, latest in zip(self.candidate.parameters(), policy.parameters(), strict=True):
             average.lerp_(latest, rate)
+        for kept, present in zip(self.candidate.buffers(), policy.buffers(), strict=True):
+            kept.copy_(present)  # DAgger scales the inputs anew in each round.
 
-    def play(self, environments: Environments) -> list[Played]:
-        return environments.play(self.player, self.candidate.actor(), self.seeds)
+    def evaluate(self, stoppable: Stoppable, position: Metrics) -> Metrics:
+        with stoppable():
+            played = self.environments.play(self.player, self.candidate.actor(), self.seeds)
+        return self._judge(played, position)
 
-    def judge(self, played: list[Played], position: Metrics) -> Metrics:
+    def pack(self) -> dict[str, Any]:
+        """What the `best` checkpoint keeps beside the policy."""
+        return {}
+
+    def _judge(self, played: list[Played], position: Metrics) -> Metrics:
         if self.position is None:
             check_first_evaluation(self.task.settings, played, self.task.record.expert_success_rate is not None)
         distance = 0.0 if self.distance is None else self.distance(played) + self._forgetting()

@@ -8,6 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
+from uuid import uuid4
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from gailkit.algorithms import recipe_of
 from gailkit.collectors.episodes import random_episodes
 from gailkit.collectors.stepping import calling
+from gailkit.data.attempts import better_attempts
 from gailkit.data.demonstrations import (
     Demonstrations,
     encode_episodes,
@@ -22,6 +24,7 @@ from gailkit.data.demonstrations import (
     observation_changes,
     settle_endings,
 )
+from gailkit.data.trajectories import Trajectories
 from gailkit.data.usual_end import UsualEnd
 from gailkit.demos.episode import Episode
 from gailkit.demos.validation import conform
@@ -34,6 +37,7 @@ from gailkit.envs.success import recorded_success_rate
 from gailkit.envs.vector.first import batch_of
 from gailkit.errors import GailkitError, warn
 from gailkit.evaluation.horizons import return_after, return_curve, warn_if_longer
+from gailkit.experts.expert import Expert
 from gailkit.learners.off_policy import optimizer_named
 from gailkit.maths.seeds import derived_seed
 from gailkit.policies.cores import CORES
@@ -44,6 +48,7 @@ from gailkit.settings.declared import with_declared
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.choosing import settle_selection
+from gailkit.training.dagger import with_dagger_defaults
 from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
 from gailkit.training.off_policy import ENVS, check_pairing, learner_of
@@ -70,10 +75,11 @@ class Task:
     record: RunRecord
     instance: gym.Env | None = None
     """A vector environment, or the one of `--single-env`. It is open already, and stays so until `close`."""
-
-    def close(self) -> None:
-        if self.instance is not None:
-            self.instance.close()
+    expert: Expert | None = None
+    """Whom DAgger asks, in the `instance`."""
+    held_out: Trajectories | None = None
+    """[N, 1] the episodes that an offline run judges by. They are not among the `demos`."""
+    close: Callable[[], None] = lambda: None
 
     @property
     def demo_summary(self) -> dict[str, Any] | None:
@@ -101,38 +107,42 @@ def prepare_task(request: Request, ray: str | None = None, before_trials: Callab
     settings = with_declared(settings, "optimizer", settings.run.optimizer, optimizer_named(settings.run.optimizer))
     settings = with_declared(settings, "core", settings.policy.core, CORES[settings.policy.core])
     with ExitStack() as stack:
-        env = stack.enter_context(source.make())
-        is_only_one = is_one_instance(settings, env)
-        if not is_only_one:
+        env = stack.enter_context(source.make_drawing() if request.asking.is_person else source.make())
+        is_only_one, asks = is_one_instance(settings, env), recipe_of(settings).asks_expert
+        if not (is_only_one or asks):
             make_another(source, [env]).close()  # So that an environment that allows only one is refused now.
             try_one_step(env)
         note_left_out(env)
-        episodes = _episodes(request, settings, env)
+        episodes = fitted_episodes(request, settings, env)
         check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settle_selection(settings, episodes, env), env)
-        policy = _new_policy(request, env, None, settings)
+        policy = new_policy(request, env, None, settings)
         check_pairing(settings, policy)
-        demos = _demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
-        if is_only_one:
+        demos = to_demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
+        if asks:
+            settings = with_dagger_defaults(settings, policy)
+        elif is_only_one:
             horizon = evaluation_horizon(settings, demos, time_limit(env))
             settings = with_one_instance(settings, env, policy, demos, horizon)
         elif learner_of(settings):
             settings = with_defaults(settings, {"rollout.envs": max(ENVS, settings.rollout.workers)})
-        settings, new_policy = with_hardware(settings, policy, env), partial(_new_policy, request, env, demos)
+        settings, make_policy = with_hardware(settings, policy, env), partial(new_policy, request, env, demos)
         if ray is not None:
-            _check_workers_for_ray(settings, is_only_one)
-        settings = with_trials(settings, policy, demos, new_policy, before_trials)
+            _check_workers_for_ray(settings, is_only_one or asks)
+        settings = with_trials(settings, policy, demos, make_policy, before_trials)
         settings = with_presets(settings, policy, demos)
-        policy = new_policy(settings)
-        if request.start is None and demos is None and not settings.rollout.single_env:
+        policy = make_policy(settings)
+        if request.start is None and demos is None and not (settings.rollout.single_env or asks):
             scale_by_random_steps(policy, env, settings)  # A single instance's steps are announced first.
         check_memory(settings, env, workers_are_local)
         if demos is not None:
             warn_if_longer(demos.endings.lengths, time_limit(env), source)
-        record = _record(request, episodes, demos, env)
-        if is_only_one:
-            stack.pop_all()
-        return Task(settings, source, time_limit(env), policy, demos, record, env if is_only_one else None)
+        record = record_of(request, episodes, demos, env)
+        task = Task(settings, source, time_limit(env), policy, demos, record)
+        if not (is_only_one or asks):
+            return task
+        expert = stack.enter_context(request.asking.opened(env)) if asks else None
+        return replace(task, instance=env, expert=expert, close=stack.pop_all().close)
 
 
 def _check_workers_for_ray(settings: Settings, is_only_one: bool) -> None:
@@ -144,7 +154,7 @@ def _check_workers_for_ray(settings: Settings, is_only_one: bool) -> None:
 
 def _settle_actions(request: Request) -> Settings:
     settings, recipe, algo = request.settings, recipe_of(request.settings), request.settings.run.algo
-    if not recipe.takes_steps and not settings.cloning.enabled:
+    if not recipe.has_optimizer and not settings.cloning.enabled:
         raise GailkitError(f"--algo {algo} with --no-bc would learn nothing. Leave out one of them.")
     if settings.discriminator.history and recipe.discriminator and not recipe.reads_history:
         raise GailkitError(f"The reward of --algo {algo} reads one step. Leave out discriminator.history.")
@@ -175,7 +185,7 @@ def _settle_masks(settings: Settings, env: gym.Env) -> Settings:
     return with_defaults(settings, {"policy.action_masks": found is not None})
 
 
-def _episodes(request: Request, settings: Settings, env: gym.Env) -> list[Episode]:
+def fitted_episodes(request: Request, settings: Settings, env: gym.Env) -> list[Episode]:
     if (demos := request.demos) is None:
         return []
     if settings.demos.state_only:
@@ -197,38 +207,40 @@ def _check_same_task(request: Request, recorded_in: str) -> None:
     warn(f"{problem} Their spaces fit, so training goes on.")
 
 
-def _new_policy(request: Request, env: gym.Env, demos: Demonstrations | None, settings: Settings) -> Policy:
+def new_policy(request: Request, env: gym.Env, demos: Demonstrations | None, settings: Settings) -> Policy:
     with torch_seeded(derived_seed(settings.run.seed, "policy")):
         policy = Policy(env.observation_space, env.action_space, settings.policy, settings.core.model_dump())
     if request.start is not None:
         check_policy_fits(request.start, env, request.source.name)
         noise = {} if settings.policy.log_std is None else {"head.constants": policy.head.constants.clone()}
-        policy.load_state_dict(request.start.state_dict() | noise)
+        head = request.start.head.without_chunks() if settings.policy.chunk == 1 else {}
+        policy.load_state_dict(request.start.state_dict() | {f"head.{key}": head[key] for key in head} | noise)
     elif demos is not None:
         _scale(policy, demos)
     return policy
 
 
-def _demonstrations(episodes: list[Episode], policy: Policy, settings: Settings, limit: int | None) -> Demonstrations:
+def to_demonstrations(episodes: list[Episode], policy: Policy, settings: Settings, limit: int | None) -> Demonstrations:
     endings, layouts = (
         settle_endings(episodes, limit, settings.demos.unknown_ends),
         (policy.observations, policy.actions),
     )
     steps = encode_episodes(episodes, endings, *layouts, settings.demos.subsample, settings.run.seed)
     usual_end = UsualEnd.of(steps, policy.observations.real) if settings.demos.usual_end else None
-    if not (
-        policy.state_size or settings.discriminator.history
-    ):  # Only a memory has a use for the steps that subsampling left out.
+    starts = steps.observations.vector[steps.first]
+    # Only a memory has a use for the steps that subsampling left out.
+    if not (policy.state_size or settings.discriminator.history):
         steps = steps[steps.valid[:, 0]]
     rewards = [episode.rewards for episode in episodes if episode.rewards is not None]
     curve = return_curve(rewards) if len(rewards) == len(episodes) else None
-    return Demonstrations(steps, endings, [episode.total_reward for episode in episodes], curve, usual_end)
+    demos = Demonstrations(steps, endings, [episode.total_reward for episode in episodes], curve, usual_end)
+    return better_attempts(demos, starts) if settings.demos.better_attempts else demos
 
 
 def scale_by_random_steps(policy: Policy, env: gym.Env, settings: Settings) -> None:
     """Episodes of random actions take the place of demos in scaling the inputs of a run that has none."""
     episodes = random_episodes(env, settings.run.seed, random_steps(settings))
-    _scale(policy, _demonstrations(episodes, policy, Settings(), None))
+    _scale(policy, to_demonstrations(episodes, policy, Settings(), None))
 
 
 def _scale(policy: Policy, demos: Demonstrations) -> None:
@@ -239,7 +251,7 @@ def _scale(policy: Policy, demos: Demonstrations) -> None:
         raise GailkitError("The demos hold values too large to standardise. Look at them with `gailkit inspect-demos`.")
 
 
-def _record(request: Request, episodes: list[Episode], demos: Demonstrations | None, env: gym.Env) -> RunRecord:
+def record_of(request: Request, episodes: list[Episode], demos: Demonstrations | None, env: gym.Env) -> RunRecord:
     """A run without demos is judged against the expert of the run that it starts from."""
     source, origin = request.source, request.start_record
     expert_return = expert_success_rate = expert_termination_rate = None
@@ -262,6 +274,9 @@ def _record(request: Request, episodes: list[Episode], demos: Demonstrations | N
         env_wrappers=source.stored.env_wrappers,
         single_env=request.settings.rollout.single_env,
         vector_env=batch_of(env) is not None,
+        offline=request.settings.run.offline,
+        expert_flags=request.asking.flags,
+        gathering_id=uuid4().hex if request.asking.flags else None,
         expert_return=expert_return,
         expert_success_rate=expert_success_rate,
         expert_termination_rate=expert_termination_rate,

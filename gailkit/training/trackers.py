@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from gailkit.errors import GailkitError, in_brief, missing_extra, warn
-from gailkit.runs.metrics import Metrics
+from gailkit.runs.metrics import Metrics, step_of
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import flattened
 
@@ -43,7 +43,7 @@ class WeightsAndBiases:
         )
         self._run.config.update(settings, allow_val_change=True)
         # Its own steps must rise, but a resumed run repeats those that came after its checkpoint.
-        self._run.define_metric("*", step_metric="env_steps")
+        self._run.define_metric("*", step_metric="gradient_steps" if settings["run.offline"] else "env_steps")
 
     def log(self, metrics: Metrics) -> None:
         self._run.log(metrics)
@@ -87,7 +87,7 @@ class MLflow:
     def log(self, metrics: Metrics) -> None:
         from mlflow.entities import Metric
 
-        now, steps = int(1000 * time.time()), int(metrics["env_steps"])
+        now, steps = int(1000 * time.time()), step_of(metrics)
         self._client.log_batch(self._id, metrics=[Metric(name, value, now, steps) for name, value in metrics.items()])
 
     def finish(self, error: BaseException | None) -> None:

@@ -58,7 +58,8 @@ def with_trials(
         if not trials[fit].error:
             break
     fit = choose({name: trial.error for name, trial in trials.items()}, bool(policy.observations.real.any()))
-    return with_defaults(settings, {"cloning.fit": fit, "cloning.anchor": _ANCHOR * trials[fit].is_trusted})
+    chosen = {"cloning.fit": fit, "cloning.anchor": _ANCHOR * trials[fit].is_trusted}
+    return with_defaults(settings, chosen | ({"policy.modes": 1} if trials[fit].is_trusted else {}))
 
 
 def choose(errors: dict[str, float], has_measurements: bool) -> str:
@@ -80,18 +81,28 @@ def _needs_trials(settings: Settings, policy: Policy, demos: Demonstrations) -> 
 
 
 def _fits_to_try(settings: Settings, policy: Policy) -> list[str]:
-    """With goals, the broad fit learns the few demonstrated ones by heart, so there the sparse one comes first."""
+    """With goals, the broad fit learns the few demonstrated ones by heart, so there the sparse one comes first.
+
+    On a grid of whole-number codes every cell matters somewhere, so the sparse fit has no input to switch off.
+    """
     if settings.is_given("cloning.fit"):
         return [settings.cloning.fit]
     has_goals = any(part.minus for part in policy.observations.parts)
     fits = ["sparse", "broad"] if has_goals else ["broad", "sparse"]
-    seeks_cues = policy.state_size and policy.input_layer.in_features <= _MOST_WHITENED_INPUTS
-    return [*fits, "whitened"] if seeks_cues else fits
+    if policy.observations.continuous.any() and not policy.observations.real.any():
+        fits.remove("sparse")
+    return [*fits, "whitened"] if can_whiten(policy) else fits
+
+
+def can_whiten(policy: Policy) -> bool:
+    """Whether it has a memory to keep a rare cue in, and few enough inputs, none of which an encoder changes."""
+    is_small = policy.input_layer.in_features <= _MOST_WHITENED_INPUTS
+    return bool(policy.state_size) and is_small and not policy.observations.images
 
 
 def hold_out(steps: Trajectories) -> np.ndarray:
     """[N, 1] every fifth episode, and at least one. A single episode gives every fifth of 20 equal stretches."""
-    groups = steps.extras["episode"]
+    groups = np.unique(steps.extras["episode"], return_inverse=True)[1].reshape(-1, 1)
     if not groups.any():
         return (np.arange(len(steps)) * 20 // len(steps) % _HELD_OUT_EVERY == 2)[:, None]
     return groups % _HELD_OUT_EVERY == min(_HELD_OUT_EVERY - 1, groups.max())

@@ -1,0 +1,147 @@
+"""Held-out episodes, which stand in for the environment in an offline run: they choose `best`, and end the run."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from gailkit.data.pauses import without_pauses
+from gailkit.data.trajectories import Trajectories
+from gailkit.demos.episode import Demos
+from gailkit.errors import GailkitError, suggest, warn
+from gailkit.evaluation.action_error import ActionErrors, action_errors, greedy_actions, plans_along
+from gailkit.interrupts import Stoppable
+from gailkit.learners.cloning import Cloning, chunk_rows
+from gailkit.policies.policy import Policy
+from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
+from gailkit.training.schedule import Schedule
+
+_STRETCH = 100
+_CLEAR_GAIN = 0.99
+_PLATEAUS, _SLOWDOWN = 3, 0.3
+_MOST_SHOWN_STEPS = 1000
+
+
+def held_out_episodes(demos: Demos, count: int, validation: float | str, name: str) -> np.ndarray:
+    """[count] bool, for the first episodes of the demos. A share is spread evenly, since recordings drift over time."""
+    if count < 2:
+        raise GailkitError(
+            f"{name} gives one episode, and --offline needs another to hold out. Record more, or cut it into several "
+            "with `gailkit import-demos --max-episode-steps`. With an environment, --algo bc needs only one."
+        )
+    if not isinstance(validation, str):
+        wanted = min(max(round(validation * count), 1), count - 1)
+        return np.diff(np.arange(count + 1) * wanted // count) > 0
+    if validation not in demos.masks:
+        others = suggest(validation, demos.masks) if demos.masks else "It has no masks."
+        raise GailkitError(f"{name} has no mask '{validation}'. {others} --validation also takes a share, such as 0.2.")
+    held_out = np.isin(np.arange(count), demos.masks[validation])
+    if held_out.all() or not held_out.any():
+        raise GailkitError(
+            f"The mask '{validation}' of {name} holds {held_out.sum()} of the {count} episodes in use, which leaves "
+            "one side empty. Give --validation another mask, or a share such as 0.2."
+        )
+    return held_out
+
+
+class Plateaus(Schedule):
+    """Where the held-out cost stops falling, the step size falls, and the third time the run ends."""
+
+    SAVED = (*Schedule.SAVED, "gradient_steps", "record", "waited", "plateaus")
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.most_steps, self.patience = settings.cloning.steps, settings.cloning.patience
+        self.gradient_steps, self.record, self.waited, self.plateaus = 0, math.inf, 0, 0
+
+    def next_stretch(self) -> list[float]:
+        steps = min(_STRETCH, self.most_steps - self.gradient_steps)
+        self.iteration, self.gradient_steps = self.iteration + 1, self.gradient_steps + steps
+        return [_SLOWDOWN**self.plateaus] * steps
+
+    def observe(self, cost: float) -> None:
+        self.record, self.waited = (cost, 0) if cost < _CLEAR_GAIN * self.record else (self.record, self.waited + 1)
+        if self.waited == self.patience:
+            self.waited, self.plateaus = 0, self.plateaus + 1
+
+    @property
+    def is_over(self) -> bool:
+        return self.plateaus == _PLATEAUS or self.gradient_steps >= self.most_steps
+
+    @property
+    def progress(self) -> float:
+        return self.gradient_steps / self.most_steps
+
+    @property
+    def evaluation_is_due(self) -> bool:
+        return True
+
+
+class HeldOutSelection:
+    """It keeps the policy with the least error on the held-out episodes. `Selection` does so by playing."""
+
+    SAVED = ("chosen", "position", "least_cost")
+
+    def __init__(self, cloning: Cloning, held_out: Trajectories, schedule: Plateaus, takes_last: bool) -> None:
+        self.cloning, self.held_out, self.schedule, self.takes_last = cloning, held_out, schedule, takes_last
+        self.policy, self.chosen = cloning.policy, copy.deepcopy(cloning.policy)
+        self.position: Metrics | None = None
+        self.least_cost = math.inf
+
+    def follow(self, policy: Policy, iteration: int) -> None:
+        """The policy itself is tried, and no average of it."""
+
+    def evaluate(self, stoppable: Stoppable, position: Metrics) -> Metrics:
+        errors, trained_on = action_errors(self.policy, self.held_out), self.cloning.demos
+        fitted = action_errors(self.policy, trained_on[: max(len(self.held_out), _MOST_SHOWN_STEPS)])
+        cost = self._plan_loss() if self.policy.head.modes > 1 else float(errors.policy.mean())
+        self.schedule.observe(cost)
+        if is_best := cost <= self.least_cost or self.takes_last:
+            self.least_cost, self.position = cost, position
+            self.chosen.load_state_dict(self.policy.state_dict())
+        if self.schedule.is_over:
+            self._warn_if_useless()
+        return {
+            "gradient_steps": self.schedule.gradient_steps,
+            "training_error": float(fitted.policy.mean()),
+            "action_error": float(errors.policy.mean()),
+            "baseline_error": float(errors.constant.mean()),
+            "held_out_cost": cost,
+            "check_is_best": is_best,
+            "is_final": self.schedule.is_over,
+        }
+
+    def pack(self) -> dict[str, Any]:
+        """What `best` keeps for a report, which then needs neither the demos' file nor an environment."""
+        steps, layout = self.held_out.flat(), self.chosen.actions
+        found = greedy_actions(self.chosen, self.held_out)
+        errors = ActionErrors.between(layout, found[steps.valid], steps.raw_actions[steps.valid])
+        episodes = steps.extras["episode"]
+        shown = np.flatnonzero(episodes == episodes[0])[:_MOST_SHOWN_STEPS]
+        predicted, demonstrated = (
+            layout.to_env(each[shown]).reshape(len(shown), -1).astype(np.float64) for each in (found, steps.raw_actions)
+        )
+        held_out = {"episodes": np.unique(episodes).tolist(), "predicted": predicted, "demonstrated": demonstrated}
+        return {"held_out": held_out | {"errors": errors.policy, "constant_errors": errors.constant}}
+
+    def _plan_loss(self) -> float:
+        """The mean of two routes has the least squared error, so several modes are judged by the nearest."""
+        steps, tensor = without_pauses(self.held_out).flat(), self.policy.tensor
+        chunks = steps.raw_actions[chunk_rows(self.held_out, self.policy.head.chunk)]
+        losses = [
+            self.cloning.plan_losses(plans, tensor(chunks[rows])).cpu().numpy()
+            for rows, plans in plans_along(self.policy, self.held_out)
+        ]
+        return float(np.concatenate(losses)[steps.valid].mean())
+
+    def _warn_if_useless(self) -> None:
+        errors = action_errors(self.chosen, self.held_out)
+        if errors.policy.mean() >= _CLEAR_GAIN * errors.constant.mean():
+            warn(
+                f"On the held-out episodes, the policy's error ({errors.policy.mean():.3g}) is no better than a "
+                f"constant action's ({errors.constant.mean():.3g}). Check that the observations show what the "
+                "demonstrator saw, and that each action is on its observation's row. If the demonstrator relied on "
+                "memory, try --policy gru. Otherwise record more episodes."
+            )
