@@ -48,13 +48,19 @@ class PaperExpert:
                 np.hypot(np.exp(policy["logstdevs_1_Da"][0]), extra_noise) if "logstdevs_1_Da" in policy else None
             )
 
-    def sample(self, observation: np.ndarray, generator: np.random.Generator) -> np.ndarray | int:
+    def mean_action(self, observation: np.ndarray) -> np.ndarray:
+        return np.clip(self._outputs(observation), -1, 1).astype("f4")
+
+    def _outputs(self, observation: np.ndarray) -> np.ndarray:
         # Ant once also reported the six forces on the world body, which are always zero.
         padded = np.insert(observation, min(27, len(observation)), np.zeros(len(self.mean) - len(observation)))
         values = (padded - self.mean) / self.deviation
         for weight, bias in self.layers[:-1]:
             values = self.activation(values @ weight + bias)
-        outputs = values @ self.layers[-1][0] + self.layers[-1][1]
+        return values @ self.layers[-1][0] + self.layers[-1][1]
+
+    def sample(self, observation: np.ndarray, generator: np.random.Generator) -> np.ndarray | int:
+        outputs = self._outputs(observation)
         if self.noise is None:
             weights = np.exp(outputs - outputs.max())
             return int(generator.choice(len(weights), p=weights / weights.sum()))

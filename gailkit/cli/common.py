@@ -115,8 +115,8 @@ def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any]) -> st
         return f"Next: {command_line('train', '--demos', file, *flags)}"
     env = f"MODULE:{stored.env_id.rpartition(':')[2]}" if stored.env_id else "ID"
     return (
-        f"To train, name the environment: {command_line('train', '--demos', file, '--env', env, *flags)}\n"
-        f"With no simulator, clone its actions: {command_line('train', '--demos', file, '--algo', 'bc', '--offline')}"
+        f"With no simulator, clone its actions: {command_line('train', '--demos', file, '--algo', 'bc', '--offline')}\n"
+        f"To train, name the environment: {command_line('train', '--demos', file, '--env', env, *flags)}"
     )
 
 

@@ -96,11 +96,11 @@ class TrainingDisplay:
         self._best = metrics if metrics["check_is_best"] else self._best
         if not metrics["iteration"] % _EVALUATIONS_PER_LINE or metrics["is_final"]:
             self._console.print(
-                f"{metrics['gradient_steps']:>7,} updates {metrics['seconds']:5.0f} s   training error "
+                f"{metrics['cloning_steps']:>7,} updates {metrics['seconds']:5.0f} s   training error "
                 f"{metrics['training_error']:<9.3g} held-out error {metrics['action_error']:.3g}"
             )
         if metrics["is_final"] and self._best:
             self._console.print(
-                f"Best after {self._best['gradient_steps']:,} updates: a held-out error of "
+                f"Best after {self._best['cloning_steps']:,} updates: a held-out error of "
                 f"{self._best['action_error']:.3g}, where a constant action has {metrics['baseline_error']:.3g}."
             )

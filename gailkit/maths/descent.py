@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from gailkit.errors import GailkitError
 
+_MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-8
+
 
 class Adam:
-    """torch's functional Adam, with clipping and a guard against non-finite steps.
+    """Adam (Kingma and Ba, 2015) on all the weights as one vector, with clipping and a guard against non-finite steps.
 
-    The class `torch.optim.Adam` imports torch's compiler on first use, which costs seconds and about 100 MB.
+    With networks this small, the bookkeeping of `torch.optim.Adam` takes as long as a forward pass. That class also
+    imports torch's compiler on first use, which costs seconds and about 100 MB.
     """
 
     SAVED = ("means", "squares", "counts")
@@ -21,42 +23,37 @@ class Adam:
     def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf) -> None:
         self.name, self.max_grad_norm = name, max_grad_norm
         self.parameters: list[Tensor] = [each for each in module.parameters() if each.requires_grad and each.numel()]
-        self.means = [torch.zeros_like(each) for each in self.parameters]
-        self.squares = [torch.zeros_like(each) for each in self.parameters]
-        self.counts = [torch.zeros((), device=each.device) for each in self.parameters]
+        like, size = self.parameters[0], sum(each.numel() for each in self.parameters)
+        self._mean, self._square, self._step = (like.new_zeros(size) for _ in range(3))
+        self._counts = torch.zeros(len(self.parameters))
+        # A checkpoint holds a tensor for each parameter. These are views of the vectors.
+        self.means, self.squares, self._steps = (
+            unflatten(vector, self.parameters) for vector in (self._mean, self._square, self._step)
+        )
+        self.counts = list(self._counts)
 
     def descend(self, loss: Tensor, learning_rate: float, extra_gradient: Tensor | None = None) -> None:
         """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
-        gradients = list(torch.autograd.grad(loss, self.parameters, retain_graph=True, materialize_grads=True))
+        gradients = torch.autograd.grad(loss, self.parameters, retain_graph=True, materialize_grads=True)
+        gradient = torch.cat([each.reshape(-1) for each in gradients])
         if extra_gradient is not None:
-            gradients = list(map(torch.add, gradients, unflatten(extra_gradient, self.parameters)))
-        norm = nn.utils.get_total_norm(gradients).item()
+            gradient += extra_gradient
+        norm = torch.linalg.vector_norm(gradient).item()
         if not math.isfinite(norm + loss.item()):
             raise GailkitError(
                 f"The {self.name}'s loss or gradient is not finite, so its weights were left as they were. "
                 "Look for extreme values in the demos and the environment, or lower its learning rate."
             )
         if norm > self.max_grad_norm:
-            gradients = [gradient * (self.max_grad_norm / norm) for gradient in gradients]
+            gradient *= self.max_grad_norm / norm
+        count = self._counts.add_(1).tolist()[0]
+        mean_bias, root_bias = 1 - _MEAN_DECAY**count, math.sqrt(1 - _SQUARE_DECAY**count)
+        self._mean.lerp_(gradient, 1 - _MEAN_DECAY)
+        self._square.lerp_(gradient.mul_(gradient), 1 - _SQUARE_DECAY)
+        torch.div(self._mean, self._square.sqrt().add_(_EPSILON * root_bias), out=self._step)
         with torch.no_grad():
-            adam(
-                *(
-                    self.parameters,
-                    [each.contiguous() for each in gradients],
-                    self.means,
-                    self.squares,
-                    [],
-                    self.counts,
-                ),
-                fused=loss.device.type in ("cpu", "cuda"),
-                lr=learning_rate,
-                beta1=0.9,
-                beta2=0.999,
-                eps=1e-8,
-                weight_decay=0.0,
-                amsgrad=False,
-                maximize=False,
-            )
+            for parameter, step in zip(self.parameters, self._steps, strict=True):
+                parameter.sub_(step, alpha=learning_rate * root_bias / mean_bias)
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

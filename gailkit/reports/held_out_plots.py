@@ -17,7 +17,7 @@ def summary(groups: Colored) -> Iterator[Plot]:
         return
     curves, entries = new_axes("gradient steps"), new_axes("action entry")
     for number, (run, held_out, color) in enumerate(runs):
-        names = "gradient_steps", "action_error", "training_error", "check_is_best"
+        names = "cloning_steps", "action_error", "training_error", "check_is_best"
         steps, fresh, fitted, is_best = np.array([[metrics[name] for name in names] for metrics in run.log], float).T
         curves.axhline(held_out.constant_errors.mean(), color=DEMOS_COLOR, linestyle="--", linewidth=1)
         curves.plot(steps, fresh, color=color, linewidth=1.4)

@@ -15,7 +15,7 @@ _POSITION = ("iteration", "env_steps", "seconds")
 
 def step_of(metrics: Metrics) -> int:
     """Where an iteration lies on a plot. An offline run takes no environment steps."""
-    return int(metrics.get("gradient_steps", metrics["env_steps"]))
+    return int(metrics.get("cloning_steps", metrics["env_steps"]))
 
 
 class MetricsLog:

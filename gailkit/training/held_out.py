@@ -29,7 +29,7 @@ def held_out_episodes(demos: Demos, count: int, validation: float | str, name: s
     if count < 2:
         raise GailkitError(
             f"{name} gives one episode, and --offline needs another to hold out. Record more, or cut it into several "
-            "with `gailkit import-demos --max-episode-steps`. With an environment, --algo bc needs only one."
+            "with `gailkit import-demos --split limit --max-episode-steps N`. In an environment, --algo bc takes one."
         )
     if not isinstance(validation, str):
         wanted = min(max(round(validation * count), 1), count - 1)
@@ -49,16 +49,16 @@ def held_out_episodes(demos: Demos, count: int, validation: float | str, name: s
 class Plateaus(Schedule):
     """Where the held-out cost stops falling, the step size falls, and the third time the run ends."""
 
-    SAVED = (*Schedule.SAVED, "gradient_steps", "record", "waited", "plateaus")
+    SAVED = (*Schedule.SAVED, "cloning_steps", "record", "waited", "plateaus")
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.most_steps, self.patience = settings.cloning.steps, settings.cloning.patience
-        self.gradient_steps, self.record, self.waited, self.plateaus = 0, math.inf, 0, 0
+        self.cloning_steps, self.record, self.waited, self.plateaus = 0, math.inf, 0, 0
 
     def next_stretch(self) -> list[float]:
-        steps = min(_STRETCH, self.most_steps - self.gradient_steps)
-        self.iteration, self.gradient_steps = self.iteration + 1, self.gradient_steps + steps
+        steps = min(_STRETCH, self.most_steps - self.cloning_steps)
+        self.iteration, self.cloning_steps = self.iteration + 1, self.cloning_steps + steps
         return [_SLOWDOWN**self.plateaus] * steps
 
     def observe(self, cost: float) -> None:
@@ -68,11 +68,11 @@ class Plateaus(Schedule):
 
     @property
     def is_over(self) -> bool:
-        return self.plateaus == _PLATEAUS or self.gradient_steps >= self.most_steps
+        return self.plateaus == _PLATEAUS or self.cloning_steps >= self.most_steps
 
     @property
     def progress(self) -> float:
-        return self.gradient_steps / self.most_steps
+        return self.cloning_steps / self.most_steps
 
     @property
     def evaluation_is_due(self) -> bool:
@@ -104,7 +104,7 @@ class HeldOutSelection:
         if self.schedule.is_over:
             self._warn_if_useless()
         return {
-            "gradient_steps": self.schedule.gradient_steps,
+            "cloning_steps": self.schedule.cloning_steps,
             "training_error": float(fitted.policy.mean()),
             "action_error": float(errors.policy.mean()),
             "baseline_error": float(errors.constant.mean()),
@@ -137,11 +137,12 @@ class HeldOutSelection:
         return float(np.concatenate(losses)[steps.valid].mean())
 
     def _warn_if_useless(self) -> None:
-        errors = action_errors(self.chosen, self.held_out)
+        errors, is_mixture = action_errors(self.chosen, self.held_out), self.chosen.head.modes > 1
         if errors.policy.mean() >= _CLEAR_GAIN * errors.constant.mean():
             warn(
                 f"On the held-out episodes, the policy's error ({errors.policy.mean():.3g}) is no better than a "
                 f"constant action's ({errors.constant.mean():.3g}). Check that the observations show what the "
                 "demonstrator saw, and that each action is on its observation's row. If the demonstrator relied on "
                 "memory, try --policy gru. Otherwise record more episodes."
+                + " A policy that commits to one of several routes can also have such an error." * is_mixture
             )

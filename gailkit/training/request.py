@@ -130,7 +130,7 @@ def _stand_in(demos: Demos, name: str, start: Policy | None) -> EnvSource:
     if not demos.has_actions:
         raise GailkitError(
             f"{name} has no actions, so there is nothing to clone. If the file holds some, name them with `gailkit "
-            "import-demos --actions`. States alone need an environment: pass --env ID in place of --algo bc --offline."
+            "import-demos --column actions=NAME`. To imitate states alone, pass --env ID, and no --algo or --offline."
         )
     spaces = spaces_of(demos, name) if start is None else (start.observations.space, start.actions.space)
     return EnvSource(None, partial(OnlySpaces, *spaces))

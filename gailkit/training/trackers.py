@@ -43,7 +43,7 @@ class WeightsAndBiases:
         )
         self._run.config.update(settings, allow_val_change=True)
         # Its own steps must rise, but a resumed run repeats those that came after its checkpoint.
-        self._run.define_metric("*", step_metric="gradient_steps" if settings["run.offline"] else "env_steps")
+        self._run.define_metric("*", step_metric="cloning_steps" if settings["run.offline"] else "env_steps")
 
     def log(self, metrics: Metrics) -> None:
         self._run.log(metrics)

@@ -3,6 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from gailkit.collectors.episodes import Played
+from gailkit.data.attempts import better_attempts
 from gailkit.data.demonstrations import Demonstrations, Endings, encode_episodes
 from gailkit.data.usual_end import UsualEnd
 from gailkit.demos.episode import Episode
@@ -52,8 +53,17 @@ def test_whole_numbers_are_not_taken_for_measurements():
 
 def test_the_pace_is_that_of_the_quicker_half_of_the_episodes_that_arrive():
     demos = demos_of([descent(0, steps) for steps in (4, 6, 10, 20, 50)], [True] * 4 + [False])[1]
-    assert demos.has_failures
     assert demos.intended_endings.terminations_per_step == 2 / (4 + 6)
+
+
+@pytest.mark.parametrize(
+    ("spread", "timeouts", "kept"), [(0, 2, list(range(5))), (0, 1, list(range(11))), (1, 2, list(range(12)))]
+)
+def test_only_the_quick_attempts_are_kept_where_starts_are_alike_and_time_often_runs_out(spread, timeouts, kept):
+    episodes = [descent(spread * number, 4 + number) for number in range(10 + timeouts)]
+    demos = demos_of(episodes, [True] * 10 + [False] * timeouts)[1]
+    chosen = better_attempts(demos, np.array([each[0] for each in episodes]))
+    assert np.unique(chosen.steps.extras["episode"]).tolist() == kept
 
 
 def test_a_crash_earns_nothing_of_the_absorbing_state_and_does_not_count_as_the_experts_end():
