@@ -18,7 +18,7 @@ from typing import Any
 import click
 from benchmarking import DOCS, append_line, describe_machine, fill_page, markdown_table, read_lines
 from learning_protocol import SEEDS
-from record_paper_demos import EXPERT_FILES, PaperExpert
+from paper_expert import EXPERT_FILES, PaperExpert
 
 import gailkit
 from gailkit.demos.importing import load_any

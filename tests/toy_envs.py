@@ -25,6 +25,8 @@ TINY = NO_TRIALS | {
     "policy.width": 8,
     "policy.memory": 8,
     "policy.window": 4,
+    "encoder.steps": 2,
+    "encoder.random_steps": 10,
     "cloning.steps": 3,
     "discriminator.width": 8,
     "discriminator.updates": 2,

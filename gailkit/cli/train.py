@@ -110,7 +110,7 @@ def _share_or_mask(context: click.Context, parameter: click.Parameter, text: str
     "--workers", type=click.IntRange(min=0), help="Processes that step environments. Default: by cores and cost."
 )
 @click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Default: auto, which takes a GPU for images."
+    "--device", type=click.Choice(["auto", "cpu", "cuda", "mps"]), help="Default: auto, which takes a GPU for images."
 )
 @click.option("--ray", metavar="ADDRESS", help="Run the workers on a Ray cluster; local starts a private one.")
 @click.option("--tensorboard", is_flag=True, default=None, help="Also log for TensorBoard.")
@@ -153,8 +153,9 @@ def train_command(
     named["cloning.enabled"] = False if no_bc else None
     changes = gather_changes(config, dict(map(parse_assignment, assignments)), named)
     files = demos if demos or resume else _demos_by_default(changes, env)
-    say_trials = partial(click.echo, "Trying ways to clone the demos, on held-out episodes.", err=True)
-    runner = prepare_run(changes, files, env, out, resume, force, ray, config, wrappers, say_trials, asking)
+    runner = prepare_run(
+        changes, files, env, out, resume, force, ray, config, wrappers, partial(click.echo, err=True), asking
+    )
     run, settings = runner.folder.path, runner.task.settings
     more = [] if settings.run.offline else runner.task.record.env_flag
     saving = ["--save-demos", asking.save_demos] if asking.save_demos else []

@@ -99,11 +99,17 @@ def read_array(dataset: h5py.Dataset) -> np.ndarray:
     return dataset[()].astype(dataset.dtype.newbyteorder("="), copy=False)
 
 
-def declared_bytes(stored: Stored) -> int:
+def declared_bytes(stored: Stored, counts_images: bool = True) -> int:
     """The memory that reading would take. A chunk is unpacked whole, even where it is larger than its dataset."""
     if isinstance(stored, dict):
-        return sum(declared_bytes(part) for part in stored.values())
+        return sum(declared_bytes(part, counts_images) for part in stored.values())
+    if not counts_images and holds_images(stored):
+        return 0
     return max(math.prod(stored.shape), math.prod(stored.chunks or ())) * stored.dtype.itemsize
+
+
+def holds_images(values: h5py.Dataset | np.ndarray) -> bool:
+    return values.dtype == np.uint8 and values.ndim >= 3
 
 
 def check_size(declared: int, path: Path) -> None:

@@ -91,11 +91,14 @@ def import_demos(
     return Imported(stream.format, job.header.env_id, len(totals), sum(stream.lengths), mean, endings, job.notes)
 
 
-def load_any(path: str | os.PathLike[str], env: EnvSource | None = None) -> Demos:
-    """A demonstration file, or a foreign one converted in memory, with its notes as warnings."""
+def load_any(path: str | os.PathLike[str], env: EnvSource | None = None, lazily: bool = False) -> Demos:
+    """A demonstration file, or a foreign one converted in memory, with its notes as warnings.
+
+    `lazily` leaves the images of a large demonstration file in it, as `StoredFrames`.
+    """
     job = Job(Path(path))
     if not job.path.exists() or _detected(job.path) == "gailkit":
-        return store.load_demos(path)
+        return store.with_waiting(store.read_file(job.path, lazily), job.path)
     try:
         stream = EpisodeStream(job, None, env)
         episodes = list(stream)

@@ -181,9 +181,12 @@ def _read_object(file: h5py.File, name: str, path: Path) -> dict[str, Any]:
     return value
 
 
-def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
-    """Each episode, unvalidated and in numeric order, after the words that name it in messages."""
-    declared = 0
+def read_episodes(file: h5py.File, path: Path, counts_images: bool = True) -> Iterator[tuple[str, Episode]]:
+    """Each episode, unvalidated and in numeric order, after the words that name it in messages.
+
+    A caller that will not keep the images leaves them out of the limit on a file's size.
+    """
+    declared = kept = 0
     for name in episode_names(file, path):
         where = f"{path}: {name}"
         group = hdf5.member(file, name, where)
@@ -196,7 +199,9 @@ def read_episodes(file: h5py.File, path: Path) -> Iterator[tuple[str, Episode]]:
             if isinstance(masks := hdf5.find_arrays(group, MASKS, where), h5py.Dataset):
                 stored[MASKS] = masks
         declared += hdf5.declared_bytes(stored)
-        hdf5.check_size(declared, path)
+        kept += hdf5.declared_bytes(stored, counts_images)
+        hdf5.check_size(max(kept, hdf5.declared_bytes(stored)), path)
+        hdf5.check_plausible(declared, path)
         yield where, _read_episode(group, stored, where)
 
 

@@ -13,11 +13,12 @@ from pathlib import Path
 import gymnasium as gym
 import h5py
 
-from gailkit.demos import layout
+from gailkit.demos import layout, stored_frames
 from gailkit.demos.episode import Demos, Episode
 from gailkit.demos.hdf5 import open_hdf5
 from gailkit.demos.hdf5_writing import write_hdf5
 from gailkit.demos.validation import Validator, check_masks, describe_shapes, same_shapes
+from gailkit.envs.nested import leaves
 from gailkit.envs.source import EnvSource
 from gailkit.envs.spaces import describe
 from gailkit.envs.wrappers import same_wrappers
@@ -29,8 +30,11 @@ from gailkit.ownership import OutputFile, discard_pending, pending_folder
 
 def load_demos(path: str | PathLike[str]) -> Demos:
     """Read and validate a demonstration file, whether gailkit or bare h5py wrote it."""
-    path = Path(path)
-    demos = read_file(path)
+    return with_waiting(read_file(Path(path)), Path(path))
+
+
+def with_waiting(demos: Demos, path: Path) -> Demos:
+    """The file's demos, and after them the episodes that a recording has not yet joined to it."""
     return replace(demos, episodes=demos.episodes + _waiting(path, len(demos.episodes), demos.episodes[-1]))
 
 
@@ -54,13 +58,17 @@ def _waiting(path: Path, count: int, latest: Episode) -> list[Episode]:
     return waiting
 
 
-def read_file(path: Path) -> Demos:
-    episodes = []
+def read_file(path: Path, lazily: bool = False) -> Demos:
+    episodes, held = [], 0
     with open_hdf5(path) as file:
         header = layout.read_header(file, path)
         validator = Validator(header.observation_space, header.action_space)
-        for where, episode in layout.read_episodes(file, path):
+        for where, episode in layout.read_episodes(file, path, counts_images=not lazily):
             validator.check(episode, where)
+            held += sum(values.nbytes for _, values in leaves(episode.observations))
+            if lazily and held > stored_frames.LEAST_BYTES:
+                name = f"{where.rpartition(': ')[2]}/observations"
+                episode = replace(episode, observations=stored_frames.left_in_file(episode.observations, path, name))
             episodes.append(episode)
     return replace(header, episodes=episodes)
 

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gailkit.demos.episode import Demos, Ending, Episode, are_action_masks
+from gailkit.demos.stored_frames import StoredFrames
 from gailkit.envs.nested import KeyPath, Nested, leaves, map_leaves
 from gailkit.envs.spaces import describe, leaf_spaces
 from gailkit.errors import GailkitError, warn
@@ -156,7 +157,8 @@ def _check_episode(episode: Episode, where: str) -> None:
     for path, values in fields(episode):
         if not all(isinstance(key, str) and key not in ("", ".") and "/" not in key for key in path):
             raise GailkitError(f"{where} has the observation key {path[1:]}. Use text without '/' for keys.")
-        _check_numbers(values, f"{where}/{'/'.join(path)}")
+        if not isinstance(values, StoredFrames):
+            _check_numbers(values, f"{where}/{'/'.join(path)}")
     _check_rows(episode, where)
 
 
@@ -205,6 +207,9 @@ def _fit_array(values: np.ndarray, space: spaces.Space, where: str) -> np.ndarra
     if space.shape is None or _core(values.shape[1:]) != _core(space.shape):
         raise _mismatch(values, space, where)
     values = values.reshape(len(values), *space.shape)
+    if values.dtype == space.dtype and isinstance(space, spaces.Box):
+        return values
+    values = np.asarray(values)
     if not isinstance(space, spaces.Box):
         return _fit_discrete(values, space, where)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -240,6 +245,9 @@ def _mismatch(values: Nested, space: spaces.Space, where: str) -> GailkitError:
 
 def _far_value(values: np.ndarray, box: spaces.Box) -> str | None:
     low, high = box.low.astype(float), box.high.astype(float)
+    if values.dtype == np.uint8 and low.max() <= 0 and high.min() >= 255:
+        return None
+    values = np.asarray(values)
     with np.errstate(over="ignore"):
         width = high - low
     margin = np.where(width < _LARGEST, _FAR_SHARE_OF_RANGE * width, 1.0)

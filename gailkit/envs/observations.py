@@ -183,6 +183,10 @@ class ObservationLayout:
         flags = [np.full(part.size, part.is_real) for part in self.parts]
         return np.concatenate([*flags, np.zeros(0, bool)])
 
+    def on_cpu(self) -> "ObservationLayout":
+        """The layout for another process. Only one with an image encoder can be anywhere else."""
+        return self
+
     def encode(self, raw: Any) -> Observations[np.ndarray]:
         """Raw observations with one leading axis -> new arrays [N, D] and [N, P], with every action allowed."""
         vectors = [part.encode(part.leaf(lambda path: np.asarray(leaf_at(raw, path)))) for part in self.parts]

@@ -37,7 +37,10 @@ def evaluate_on_demos(run: str | os.PathLike[str], demos: DemosLike, checkpoint:
     folder = RunFolder(run)
     policy = folder.read_policy(checkpoint)
     given = [demos] if isinstance(demos, str | os.PathLike | Demos) else demos
-    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, None)) for each in given]
+    named = [
+        ("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, None, lazily=True))
+        for each in given
+    ]
     if not named:
         raise GailkitError("There are no demonstrations to compare with. Give at least one file.")
     merged, name = merge(named), " + ".join(name for name, _ in named)

@@ -9,11 +9,12 @@ from scipy.special import entr
 from torch import Tensor
 
 from gailkit.data.trajectories import Trajectories
-from gailkit.envs.actions import ContinuousActions
+from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.maths.descent import Adam
 from gailkit.optimizers.base import CloningTerm, ExtraLoss
 from gailkit.policies.cores.gated import GatedCore
 from gailkit.policies.distributions import Distribution
+from gailkit.policies.heads import Head
 from gailkit.policies.plans import Plans, soft_minimum
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import Sequences, states_along
@@ -56,7 +57,7 @@ class Cloning:
         noisy = np.concatenate([measured, np.zeros(images), measured[: policy.motion.size]])
         self.noise_scale = settings.noise * noisy
         self.continuous_inputs = policy.tensor(noisy)
-        self.penalty_scale = _constant_action_loss(policy, demos)
+        self.penalty_scale = constant_action_loss(policy.head, policy.actions, demos.raw_actions[demos.valid])
 
     def adopt_states(self) -> None:
         """Start each window from the state that the policy reaches there. `pretrain` has the same effect.
@@ -188,9 +189,9 @@ def cloning_weight(settings: CloningSettings, progress: float) -> float:
     return float(settings.weight * 0.5 ** (progress / settings.half_life))
 
 
-def _constant_action_loss(policy: Policy, demos: Trajectories) -> float:
+def constant_action_loss(head: Head, actions: ActionLayout, raw_actions: np.ndarray) -> float:
     """The least loss of a policy that ignores its observation. The penalties are measured in this unit."""
-    features = policy.actions.features(demos.raw_actions[demos.valid])
-    if isinstance(policy.actions, ContinuousActions):
-        return float((features.var(axis=0) / policy.head.gain[: policy.actions.size].cpu().numpy() ** 2).sum())
+    features = actions.features(raw_actions)
+    if isinstance(actions, ContinuousActions):
+        return float((features.var(axis=0) / head.gain[: actions.size].cpu().numpy() ** 2).sum())
     return float(entr(features.mean(axis=0)).sum())

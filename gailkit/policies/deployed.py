@@ -10,6 +10,7 @@ from gailkit.envs.nested import KeyPath, leaf_name
 from gailkit.envs.observations import Observations, VectorPart
 from gailkit.envs.spaces import leaf_spaces
 from gailkit.policies.cores.base import twice_differentiable
+from gailkit.policies.perception import PerceivedLayout
 from gailkit.policies.policy import Policy
 
 
@@ -39,6 +40,8 @@ class DeployedPolicy(nn.Module):
         rows = inputs[0].shape[0]
         vectors = [_encode(part, part.leaf(raw.__getitem__).reshape(rows, -1)) for part in policy.observations.parts]
         images = [raw[path].reshape(rows, -1) for path in policy.observations.images]
+        if isinstance(layout := policy.observations, PerceivedLayout):
+            vectors.append(layout.perception(torch.cat([raw[path].reshape(rows, -1) for path in layout.raw.images], 1)))
         nothing = torch.zeros(rows, 0)
         seen = Observations(torch.cat(vectors, 1) if vectors else nothing, torch.cat(images, 1) if images else nothing)
         if masks := policy.observations.masks:

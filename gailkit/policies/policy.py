@@ -20,6 +20,7 @@ from gailkit.policies.fast.actor import ArrayActor
 from gailkit.policies.heads import make_head
 from gailkit.policies.motion import Motion
 from gailkit.policies.networks import tanh
+from gailkit.policies.perception import PerceivedLayout, Perception
 from gailkit.policies.plans import next_of_chunk
 from gailkit.settings.schema import PolicySettings
 
@@ -47,6 +48,10 @@ class Policy(nn.Module):
         self.observations = ObservationLayout(
             observation_space, settings.keep_obs, settings.frames_as_channels, masks, settings.goal_offset
         )
+        self.has_images = bool(self.observations.images)
+        if settings.frozen_encoder and self.has_images:
+            self.perception = Perception(self.observations, settings.image_features)
+            self.observations = PerceivedLayout(self.observations, self.perception)
         self.actions = action_layout(action_space)
         width = settings.width
         self.encoder = Encoder(self.observations)
@@ -151,7 +156,7 @@ class Policy(nn.Module):
         """A frozen copy on the CPU, for acting."""
         if not self.is_built_in:
             return TorchActor(copy.deepcopy(self).cpu())
-        weights = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        weights = {name: value.cpu().numpy() for name, value in self.state_dict().items() if "perception" not in name}
         return ArrayActor(weights, _BUILT_IN_CORES[type(self.core)], self.state_size)
 
 

@@ -35,7 +35,8 @@ def compare_entries(
     entries = []
     for is_action, names in enumerate((_observation_names(policy), _action_names(policy))):
         if (theirs := demos[is_action]) is not None:
-            columns = zip(names, played[is_action].T, theirs.T, strict=True)
+            # An image encoder's features come last, and have no meaning that a reader could act on.
+            columns = zip(names, played[is_action].T, theirs.T, strict=False)
             entries += [Entry(name, bool(is_action), ours, shown) for name, ours, shown in columns]
     return entries
 

@@ -10,6 +10,7 @@ from gailkit.envs.actions import ActionLayout, CategoricalActions
 ADDED_SETTINGS: dict[str, Any] = {
     "env.wrappers": [],
     "policy.frames_as_channels": False,
+    "policy.frozen_encoder": False,
     "policy.action_masks": False,
     "policy.goal_offset": False,
     "policy.memory_span": 1,

@@ -47,7 +47,7 @@ class RunSettings(Section):
     """Start from this run's best policy, in place of cloning."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides every random draw of the run."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
     entropy_bonus: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the policy's entropy, relative to standardised advantages. It fades to 0 over the first 60% of
@@ -107,6 +107,12 @@ class PolicySettings(Section):
     """The parts of the observation that the networks see. Default: all."""
     frames_as_channels: bool = True
     """Give stacked frames, such as (4, 96, 96, 3), to a CNN as one image. False flattens them into a vector."""
+    frozen_encoder: Annotated[bool, BY_TASK] = False
+    """Train one image encoder first, and let all the networks share its features. If false, each network trains its
+    own as it goes, which is far slower. Default: true with images, where there are demos or the learner is off-policy;
+    false for `dagger`."""
+    image_features: Annotated[int, Field(ge=2, le=4096)] = 32
+    """The features that the frozen encoder gives for each camera."""
     action_masks: Annotated[bool, BY_TASK] = False
     """Choose only among the actions that the environment's mask allows. Default: true where it gives masks, by an
     `action_masks()` method or in `info["action_mask"]`."""
@@ -132,6 +138,21 @@ class PolicySettings(Section):
     log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
     """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
     demonstrated actions' size."""
+
+
+class EncoderSettings(Section):
+    steps: Count = 2000
+    """Gradient steps of the image encoder, before it is frozen."""
+    batch_size: Count = 64
+    """Frames in a batch."""
+    learning_rate: Positive = 2e-3
+    """Adam's step size. It falls to 0 over the second half."""
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.025
+    """The furthest that a frame is moved at random, as a share of its shorter side: 2 pixels of 84."""
+    random_steps: Count = 2000
+    """Steps of random actions whose frames it also learns from. `bc` and `--single-env` take none."""
+    megabytes: Positive = 600.0
+    """The most frames that it holds in memory at a time. Larger demos take turns."""
 
 
 class RolloutSettings(Section):
@@ -331,6 +352,7 @@ class Settings(Section):
     env: EnvSettings = Field(default_factory=EnvSettings)
     demos: DemoSettings = Field(default_factory=DemoSettings)
     policy: PolicySettings = Field(default_factory=PolicySettings)
+    encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     rollout: RolloutSettings = Field(default_factory=RolloutSettings)
     cloning: CloningSettings = Field(default_factory=CloningSettings)
     discriminator: DiscriminatorSettings = Field(default_factory=DiscriminatorSettings)

@@ -100,7 +100,7 @@ def prepare_run(
     ray: str | None,
     config: PathLike | None = None,
     wrappers: Sequence[WrapperLike] = (),
-    on_trials: Callable[[], None] = lambda: None,
+    on_stage: Callable[[str], None] = lambda text: None,
     asking: Asking | None = None,
 ) -> Runner:
     asking = asking or Asking()
@@ -111,7 +111,7 @@ def prepare_run(
             inputs = [*given, *request.settings.demos.files, request.settings.run.init_from, config]
             inputs += files_of(asking.expert, asking.options.vec_normalize)
             RunFolder(out).output.check([Path(each) for each in inputs if isinstance(each, str | os.PathLike)])
-        return build(request, None if out is None else RunFolder(out), force=force, ray=ray, on_trials=on_trials)
+        return build(request, None if out is None else RunFolder(out), force=force, ray=ray, on_stage=on_stage)
     if force or (out is not None and Path(out).resolve() != Path(resume).resolve()):
         raise GailkitError("--resume goes on in the run's own folder. Leave out --out and --force.")
     folder = RunFolder(resume)

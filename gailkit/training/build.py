@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -41,6 +42,7 @@ from gailkit.training.offline import prepare_offline_task
 from gailkit.training.one_instance import announcement, random_steps
 from gailkit.training.pacing import PacedCollector
 from gailkit.training.request import Request
+from gailkit.training.resuming import saved_encoder
 from gailkit.training.runner import Runner
 from gailkit.training.schedule import Schedule, evaluation_horizon
 from gailkit.training.selection import Selection
@@ -55,21 +57,23 @@ def build(
     resumes: bool = False,
     force: bool = False,
     ray: str | None = None,
-    on_trials: Callable[[], None] = lambda: None,
+    on_stage: Callable[[str], None] = lambda text: None,
 ) -> Runner:
     """Check the request and make the parts. This writes no file and starts no process; `Runner.run` does."""
 
     request.asking.check(request.settings)
     answers = _file_for_answers(request, folder if resumes else None, force)
 
-    def before_trials() -> None:
+    def before_stage(text: str) -> None:
         if folder is not None and not resumes:  # The user should not wait for a refusal.
             with folder.held() if folder.has_begun else nullcontext():
                 folder.check_free(force)
-        on_trials()
+        on_stage(text)
 
+    if resumes and folder is not None and request.settings.policy.frozen_encoder:
+        request = replace(request, encoder=saved_encoder(folder))
     with torch_threads(1):
-        task = (prepare_offline_task if request.settings.run.offline else prepare_task)(request, ray, before_trials)
+        task = (prepare_offline_task if request.settings.run.offline else prepare_task)(request, ray, before_stage)
     try:
         if task.settings.rollout.single_env:
             _begin_single(task, request, folder if resumes else None)
@@ -183,7 +187,7 @@ def _environments(task: Task, ray: str | None) -> Environments:
     pool: AbstractContextManager[Pool] = nullcontext(LocalPool() if settings.workers else InProcessPool())
     if ray is not None:
         pool = ray_pool(ray, [*source.modules, type(policy.core).__module__])
-    layouts, seed = (policy.observations, policy.actions), task.settings.run.seed
+    layouts, seed = (task.acting_layout, policy.actions), task.settings.run.seed
     assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)
     if task.instance is not None and task.record.vector_env:
         return VectorEnvironments(task.instance, assignment, replays=not settings.single_env)

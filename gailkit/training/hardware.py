@@ -19,10 +19,13 @@ _SECONDS_WORTH_A_WORKER = 150e-6
 
 
 def with_hardware(settings: Settings, policy: Policy, env: gym.Env) -> Settings:
-    has_images = bool(policy.observations.images)
+    settings = with_device(settings, policy.has_images)
+    return with_changes(settings, {"rollout.workers": _choose_workers(settings, policy, env)})
+
+
+def with_device(settings: Settings, has_images: bool) -> Settings:
     settings = with_defaults(settings, {"run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1})
-    device, workers = choose_device(settings.run.device, has_images), _choose_workers(settings, policy, env)
-    return with_changes(settings, {"run.device": device, "rollout.workers": workers})
+    return with_changes(settings, {"run.device": choose_device(settings.run.device, has_images)})
 
 
 def choose_device(wish: str, has_images: bool) -> str:
@@ -32,14 +35,18 @@ def choose_device(wish: str, has_images: bool) -> str:
         raise GailkitError(
             "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu."
         )
+    if wish == "mps" and not torch.backends.mps.is_available():
+        raise GailkitError("--device mps needs a Mac's GPU, and torch finds none. Use --device cpu.")
     return wish
 
 
 def _choose_workers(settings: Settings, policy: Policy, env: gym.Env) -> int:
     workers, envs = settings.rollout.workers, settings.rollout.envs
     if not settings.is_given("rollout.workers"):
+        if policy.has_images and policy.is_built_in and settings.run.device != "cpu":
+            return 0  # All the environments' frames then go through the encoder together, on the GPU.
         # A timing may decide this only for the NumPy actor, whose results do not depend on the number of workers.
-        return suitable_workers(seconds_per_step(env) if policy.is_built_in else 1.0, envs)
+        return suitable_workers(seconds_per_step(env) if policy.is_built_in and not policy.has_images else 1.0, envs)
     if workers > envs:
         raise GailkitError(
             f"{workers} workers cannot share {envs} environments. Lower --workers, or raise rollout.envs with --set."

@@ -144,5 +144,6 @@ class HeldOutSelection:
                 f"constant action's ({errors.constant.mean():.3g}). Check that the observations show what the "
                 "demonstrator saw, and that each action is on its observation's row. If the demonstrator relied on "
                 "memory, try --policy gru. Otherwise record more episodes."
-                + " A policy that commits to one of several routes can also have such an error." * is_mixture
+                + " A policy that commits to one of several routes can also have such an error."
+                * is_mixture
             )

@@ -1,11 +1,15 @@
 """Refusing settings that cannot fit in memory. The estimates are on the low side, so whatever fits is accepted."""
 
 import math
+from collections.abc import Sequence
 
 import gymnasium as gym
+import numpy as np
 
 from gailkit.algorithms import recipe_of
 from gailkit.data.history import BLOCKS
+from gailkit.demos.episode import Episode
+from gailkit.envs.nested import leaves
 from gailkit.envs.observations import ObservationLayout
 from gailkit.errors import GailkitError
 from gailkit.processes.machine import usable_memory
@@ -17,9 +21,9 @@ _WORKER_BYTES, _ENV_BYTES, _EPISODE_BYTES = 40e6, 5e3, 1e3
 _WEIGHT_COPIES = 6  # With gradients, and Adam's moments or TRPO's vectors.
 
 
-def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool) -> None:
+def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool, episodes: Sequence[Episode] = ()) -> None:
     layout = ObservationLayout(env.observation_space, settings.policy.keep_obs, settings.policy.frames_as_channels)
-    needs = estimate_memory(settings, layout)
+    needs = estimate_memory(settings, layout) | demos_memory(settings, layout, episodes)
     if not workers_are_local:
         del needs["--workers"]
     if (total := sum(needs.values())) > (available := usable_memory()):
@@ -30,11 +34,28 @@ def check_memory(settings: Settings, env: gym.Env, workers_are_local: bool) -> N
         )
 
 
+def demos_memory(settings: Settings, layout: ObservationLayout, episodes: Sequence[Episode]) -> dict[str, float]:
+    """The episodes as they were read, each encoded step with its next one, and the frames for the encoder."""
+    read = sum(
+        values.nbytes for each in episodes for _, values in leaves(each.observations) if isinstance(values, np.ndarray)
+    )
+    steps, frame = sum(episode.steps for episode in episodes), sum(map(math.prod, layout.images.values()))
+    pool = settings.policy.frozen_encoder * min(1e6 * settings.encoder.megabytes, steps * frame)
+    return {"--max-episodes": read + 2 * steps * _stored_sizes(settings, layout)[0], "encoder.megabytes": pool}
+
+
+def _stored_sizes(settings: Settings, layout: ObservationLayout) -> tuple[int, int]:
+    """The bytes of an encoded observation, and how many of them are pixels."""
+    if settings.policy.frozen_encoder:
+        return _FLOAT * (layout.vector_size + len(layout.images) * settings.policy.image_features), 0
+    pixels = sum(map(math.prod, layout.images.values()))
+    return _FLOAT * layout.vector_size + pixels, pixels
+
+
 def estimate_memory(settings: Settings, layout: ObservationLayout) -> dict[str, float]:
     """The bytes that each part needs, under the name of the setting that would lower them."""
     rollout, policy, critic, judge = settings.rollout, settings.policy, settings.critic, settings.discriminator
-    pixels = sum(math.prod(shape) for shape in layout.images.values())
-    observation = _FLOAT * layout.vector_size + pixels
+    observation, pixels = _stored_sizes(settings, layout)
     memory = 0 if policy.core == "mlp" else policy.memory
     recipe, steps = recipe_of(settings), min(rollout.envs * rollout.steps, settings.run.steps)
     learns, has_discriminator = recipe.takes_steps, recipe.discriminator is not None

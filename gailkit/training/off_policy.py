@@ -32,7 +32,9 @@ def refusal(settings: Settings, policy: Policy, learner: type[OffPolicyLearner])
         kind = "continuous" if learner.ACTIONS is ContinuousActions else "discrete"
         return f"needs {kind} actions, and these are {policy.actions.space}. Use {fitting} or trpo."
     if policy.observations.images:
-        return "takes no images. Use trpo or ppo, or leave the images out with --keep-obs."
+        return (
+            "takes images only through a frozen encoder. Pass --demos and leave out policy.frozen_encoder, or use trpo."
+        )
     if not recipe_of(settings).allows_replay:
         return (
             f"replays old steps, and --algo {settings.run.algo} judges a step by the policy that took it. "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +18,7 @@ from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.hardware import with_hardware
 from gailkit.training.held_out import held_out_episodes
 from gailkit.training.memory import check_memory
+from gailkit.training.pixels import settle_encoder, with_encoder
 from gailkit.training.presets import with_presets
 from gailkit.training.request import Request
 from gailkit.training.task import Task, fitted_episodes, new_policy, record_of, to_demonstrations
@@ -25,7 +27,7 @@ from gailkit.training.trials import with_trials
 _MOST_STEPS, _MODES, _SHARE = 20_000, 4, 0.2
 
 
-def prepare_offline_task(request: Request, ray: str | None, before_trials: Callable[[], None]) -> Task:
+def prepare_offline_task(request: Request, ray: str | None, on_stage: Callable[[str], None]) -> Task:
     """The request's environment is a stand-in that has only spaces."""
     assert request.demos is not None
     _check(request.settings, ray)
@@ -42,15 +44,16 @@ def prepare_offline_task(request: Request, ray: str | None, before_trials: Calla
         "policy.action_masks": has_masks and not isinstance(env.action_space, gym.spaces.Box),
         "rollout.workers": 0,
     }
-    settings = with_defaults(settings, defaults)
-    check_memory(settings, env, workers_are_local=True)
-    policy = new_policy(request, env, None, settings)
-    every = to_demonstrations(episodes, policy, settings, None)
+    settings = settle_encoder(with_defaults(settings, defaults), env, has_demos=True)
+    check_memory(settings, env, True, episodes)
     validation = settings.demos.validation or _SHARE
     is_held_out = held_out_episodes(request.demos, len(episodes), validation, request.demos_name)
+    policy = new_policy(request, env, None, settings)
+    request = with_encoder(request, policy, list(compress(episodes, ~is_held_out)), env, settings, on_stage)
+    every = to_demonstrations(episodes, policy, settings, None)
     demos, held_out = _only(every, ~is_held_out), _only(every, is_held_out)
     settings, make_policy = with_hardware(settings, policy, env), partial(new_policy, request, env, demos)
-    settings = with_trials(settings, policy, demos, make_policy, before_trials)
+    settings = with_trials(settings, policy, demos, make_policy, on_stage)
     modes = _MODES if isinstance(policy.actions, ContinuousActions) else 1
     settings = with_defaults(settings, {"cloning.steps": _MOST_STEPS, "policy.modes": modes})
     settings = with_presets(with_changes(settings, {"cloning.anchor": 0.0}), policy, demos)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from torch import Tensor
 
 from gailkit.algorithms import recipe_of
 from gailkit.demos.episode import Demos
@@ -29,7 +30,18 @@ from gailkit.shell import command_line
 from gailkit.training.dagger import Asking
 
 DemosLike: TypeAlias = str | os.PathLike[str] | Demos | Sequence[str | os.PathLike[str] | Demos] | None
-_NETWORK_SHAPE = ("core", "keep_obs", "frames_as_channels", "goal_offset", "width", "memory", "motion", "modes")
+_NETWORK_SHAPE = (
+    "core",
+    "keep_obs",
+    "frames_as_channels",
+    "goal_offset",
+    "width",
+    "memory",
+    "motion",
+    "modes",
+    "frozen_encoder",
+    "image_features",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,8 @@ class Request:
     start: Policy | None = None
     """The policy of `--init-from`."""
     start_record: RunRecord | None = None
+    encoder: dict[str, Tensor] | None = None
+    """The weights of the frozen image encoder, once it has been trained."""
     asking: Asking = field(default_factory=Asking)
 
     @property
@@ -89,7 +103,10 @@ def read_request(
     chosen = _environment(settings, env, wrappers, None, "") if env or settings.env.id else None
     if settings.rollout.single_env:  # Reading another program's file would open the environment a second time.
         chosen = None
-    named = [("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen)) for each in given]
+    named = [
+        ("the demos", each) if isinstance(each, Demos) else (str(each), load_any(each, chosen, lazily=True))
+        for each in given
+    ]
     files = [str(Path(each).absolute()) for each in given if not isinstance(each, Demos)]
     settings = with_changes(settings, {"demos.files": files if len(files) == len(given) else []})
     merged, name = merge(named) if named else None, " + ".join(name for name, _ in named)

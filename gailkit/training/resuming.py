@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
+from torch import Tensor
 
 from gailkit.algorithms import has_ended, total_steps
 from gailkit.envs.source import EnvLike
 from gailkit.envs.wrappers import WrapperLike, same_wrappers
 from gailkit.errors import GailkitError, MissingDemos
-from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint
+from gailkit.runs.checkpoints import Checkpoint, DamagedCheckpoint, unpacking
 from gailkit.runs.folder import RunFolder
 from gailkit.settings.schema import MACHINE_SETTINGS, Settings
 from gailkit.settings.toml import flattened, with_changes
@@ -84,6 +85,15 @@ def is_finished(folder: RunFolder, request: Request) -> bool:
 def check_same_demos(folder: RunFolder, demos_hash: str | None) -> None:
     if demos_hash != folder.read_record().demos_hash:
         raise GailkitError(f"The demos have changed since {folder.path} began. Use the original ones. {_CURE}")
+
+
+def saved_encoder(folder: RunFolder) -> dict[str, Tensor] | None:
+    """The frozen image encoder, which the demos must pass through before the rest of a checkpoint can be restored."""
+    if not folder.has_checkpoint("resume"):
+        return None
+    with unpacking(checkpoint := folder.read_checkpoint("resume")):
+        weights = checkpoint.content["parts"]["policy"].items()
+        return {name.removeprefix("perception."): each for name, each in weights if name.startswith("perception.")}
 
 
 def read_saved_state(folder: RunFolder, task: Task) -> Checkpoint | None:

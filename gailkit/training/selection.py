@@ -42,12 +42,12 @@ class Selection:
         self.selector = SELECTORS[by := selector_name(task.settings)]
         self.distance: DemoDistance | None = None
         horizon = evaluation_horizon(task.settings, demos, task.time_limit)
-        self.player = Player(policy.observations, policy.actions, horizon)
+        self.player = Player(task.acting_layout, policy.actions, horizon)
         if demos is not None and (recipe_of(task.settings).imitates or by == "distance"):
             compared = int(min(horizon, 2 * demos.endings.lengths.max()))
             self.distance = DemoDistance(demos, policy.observations, policy.actions, compared)
             keep_every = max(1, int(settings.episodes * demos.endings.lengths.mean()) // (4 * POINTS))
-            self.player = Player(policy.observations, policy.actions, horizon, keep_every=keep_every)
+            self.player = Player(task.acting_layout, policy.actions, horizon, keep_every=keep_every)
         # Every evaluation starts from the same states, so that luck in them favours no checkpoint.
         self.seeds = [derived_seed(task.settings.run.seed, "check", index) for index in range(settings.episodes)]
 

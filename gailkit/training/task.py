@@ -32,6 +32,7 @@ from gailkit.envs.actions import mask_layout
 from gailkit.envs.checked import note_left_out, try_one_step
 from gailkit.envs.instances import make_another
 from gailkit.envs.masks import find_mask
+from gailkit.envs.observations import ObservationLayout
 from gailkit.envs.source import EnvSource, time_limit
 from gailkit.envs.success import recorded_success_rate
 from gailkit.envs.vector.first import batch_of
@@ -53,6 +54,7 @@ from gailkit.training.hardware import with_hardware
 from gailkit.training.memory import check_memory
 from gailkit.training.off_policy import ENVS, check_pairing, learner_of
 from gailkit.training.one_instance import is_one_instance, random_steps, with_one_instance
+from gailkit.training.pixels import settle_encoder, with_encoder
 from gailkit.training.presets import with_presets
 from gailkit.training.request import Request
 from gailkit.training.schedule import evaluation_horizon
@@ -82,6 +84,11 @@ class Task:
     close: Callable[[], None] = lambda: None
 
     @property
+    def acting_layout(self) -> ObservationLayout:
+        """Where the environments step in this process, a frozen image encoder stays on the learner's device."""
+        return self.policy.observations.on_cpu() if self.settings.rollout.workers else self.policy.observations
+
+    @property
     def demo_summary(self) -> dict[str, Any] | None:
         """What a report shows of the demos, so that it does not need their files."""
         if (demos := self.demos) is None:
@@ -98,8 +105,8 @@ class Task:
         }
 
 
-def prepare_task(request: Request, ray: str | None = None, before_trials: Callable[[], None] = lambda: None) -> Task:
-    """`before_trials` is called if ways to clone are about to be tried, which takes some seconds."""
+def prepare_task(request: Request, ray: str | None = None, on_stage: Callable[[str], None] = lambda text: None) -> Task:
+    """`on_stage` is told of a stage that takes some seconds, before it begins."""
     settings, source, workers_are_local = _settle_actions(request), request.source, ray in (None, "local")
     settings = with_changes(
         settings, {"env.id": source.id, "env.kwargs": source.kwargs, "env.wrappers": source.stored.env_wrappers}
@@ -114,10 +121,14 @@ def prepare_task(request: Request, ray: str | None = None, before_trials: Callab
             try_one_step(env)
         note_left_out(env)
         episodes = fitted_episodes(request, settings, env)
-        check_memory(settings, env, workers_are_local)  # Now for the networks, and below for the settled rollouts.
+        settings = settle_encoder(settings, env, bool(episodes))
+        check_memory(
+            settings, env, workers_are_local, episodes
+        )  # Now for the networks, and below for the settled rollouts.
         settings = _settle_masks(settle_selection(settings, episodes, env), env)
         policy = new_policy(request, env, None, settings)
         check_pairing(settings, policy)
+        request = with_encoder(request, policy, episodes, env, settings, on_stage)
         demos = to_demonstrations(episodes, policy, settings, time_limit(env)) if episodes else None
         if asks:
             settings = with_dagger_defaults(settings, policy)
@@ -129,12 +140,12 @@ def prepare_task(request: Request, ray: str | None = None, before_trials: Callab
         settings, make_policy = with_hardware(settings, policy, env), partial(new_policy, request, env, demos)
         if ray is not None:
             _check_workers_for_ray(settings, is_only_one or asks)
-        settings = with_trials(settings, policy, demos, make_policy, before_trials)
+        settings = with_trials(settings, policy, demos, make_policy, on_stage)
         settings = with_presets(settings, policy, demos)
         policy = make_policy(settings)
         if request.start is None and demos is None and not (settings.rollout.single_env or asks):
             scale_by_random_steps(policy, env, settings)  # A single instance's steps are announced first.
-        check_memory(settings, env, workers_are_local)
+        check_memory(settings, env, workers_are_local, episodes)
         if demos is not None:
             warn_if_longer(demos.endings.lengths, time_limit(env), source)
         record = record_of(request, episodes, demos, env)
@@ -210,6 +221,8 @@ def _check_same_task(request: Request, recorded_in: str) -> None:
 def new_policy(request: Request, env: gym.Env, demos: Demonstrations | None, settings: Settings) -> Policy:
     with torch_seeded(derived_seed(settings.run.seed, "policy")):
         policy = Policy(env.observation_space, env.action_space, settings.policy, settings.core.model_dump())
+    if request.encoder:
+        policy.perception.load_state_dict(request.encoder)
     if request.start is not None:
         check_policy_fits(request.start, env, request.source.name)
         noise = {} if settings.policy.log_std is None else {"head.constants": policy.head.constants.clone()}

@@ -42,7 +42,7 @@ def with_trials(
     policy: Policy,
     demos: Demonstrations | None,
     new_policy: Callable[[Settings], Policy],
-    on_start: Callable[[], None],
+    on_start: Callable[[str], None],
 ) -> Settings:
     """Decide `cloning.fit` and `cloning.anchor`. `new_policy` makes an untrained policy like `policy`."""
     recipe = recipe_of(settings)
@@ -50,7 +50,7 @@ def with_trials(
         settings = with_defaults(settings, {"cloning.anchor": 0.0})
     if demos is None or not _needs_trials(settings, policy, demos):
         return settings
-    on_start()
+    on_start("Trying ways to clone the demos, on held-out episodes.")
     held_out, trials = hold_out(demos.steps), {}
     for fit in _fits_to_try(settings, policy):
         tried = with_presets(with_changes(settings, {"cloning.fit": fit}), policy, demos)
@@ -73,8 +73,11 @@ def choose(errors: dict[str, float], has_measurements: bool) -> str:
 
 
 def _needs_trials(settings: Settings, policy: Policy, demos: Demonstrations) -> bool:
-    """Trials take too long on images. A resumed run has their result in its settings."""
-    if all(map(settings.is_given, DECIDED_BY_TRIAL)) or settings.run.init_from or policy.observations.images:
+    """An image encoder has already seen the episodes that a trial would hold out.
+
+    A resumed run has the result in its settings.
+    """
+    if all(map(settings.is_given, DECIDED_BY_TRIAL)) or settings.run.init_from or policy.has_images:
         return False
     cloning = with_presets(settings, policy, demos).cloning
     return cloning.enabled and cloning.steps > 0 and demos.has_actions and len(demos.transitions) >= _LEAST_STEPS

@@ -1,0 +1,141 @@
+"""Training the image encoder, before it is frozen.
+
+    loss = the error of a clone that reads the features  +  the error of a coarse image rebuilt from them
+
+The first term keeps what the demonstrator acts on. The second keeps whatever else moves, which the critic and the
+discriminator need, and which is all there is to go by without actions. Both are relative to a constant's error.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gailkit.demos.episode import Episode
+from gailkit.envs.actions import ActionLayout
+from gailkit.envs.nested import map_leaves
+from gailkit.envs.observations import ObservationLayout, Observations
+from gailkit.learners.cloning import MAX_GRAD_NORM, constant_action_loss
+from gailkit.maths.descent import Adam
+from gailkit.policies.encoders import Standardizer
+from gailkit.policies.heads import make_head
+from gailkit.policies.perception import PerceivedLayout, Perception
+from gailkit.settings.schema import EncoderSettings
+
+_WIDTH, _COARSE_SIDE = 128, 16
+_SHIFTS_PER_BATCH = 4
+_SAMPLED_FRAMES = 256
+_MOST_POOLS = 8
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The N steps that are in memory at one time."""
+
+    observations: Observations[np.ndarray]
+    raw_actions: np.ndarray
+    is_demonstrated: np.ndarray
+    """[N] the steps whose action is the demonstrator's. The others hold filler."""
+
+
+def pools(episodes: Sequence[Episode], layout: ObservationLayout, actions: ActionLayout, every: int) -> Iterator[Pool]:
+    """Pool k holds every Kth step of all the episodes, from step k. They share arrays, so each replaces the last."""
+    blank = layout.encode(map_leaves(lambda values: values[:1], episodes[0].observations))
+    rows = sum(-(-episode.steps // every) for episode in episodes)
+    held = blank.map(lambda part: np.empty((rows, part.shape[1]), part.dtype))
+    filler = np.zeros_like(actions.from_env(np.zeros((rows, actions.size))))
+    for offset in range(min(every, _MOST_POOLS)):
+        end, raw_actions, is_demonstrated = 0, filler.copy(), np.zeros(rows, bool)
+        for episode in episodes:
+            steps = slice(min(offset, episode.steps - 1), episode.steps, every)
+            seen = layout.encode(map_leaves(itemgetter(steps), episode.observations))
+            places, end = slice(end, end + len(seen)), end + len(seen)
+            held[places] = seen
+            if episode.actions is not None:
+                raw_actions[places], is_demonstrated[places] = actions.from_env(episode.actions[steps]), True
+        yield Pool(held[:end], raw_actions[:end], is_demonstrated[:end])
+
+
+def shifted(images: Tensor, shifts: np.ndarray) -> Tensor:
+    """Each of G equal groups of images [N, C, H, W] moves by its row of `shifts` [G, 2]. What enters is background."""
+    reach, (height, width) = int(np.abs(shifts).max()), images.shape[-2:]
+    groups = nn.functional.pad(images, (reach,) * 4).tensor_split(len(shifts))
+    corners = (reach - shifts).tolist()
+    return torch.cat([each[..., y : y + height, x : x + width] for each, (y, x) in zip(groups, corners, strict=True)])
+
+
+class Pretext(nn.Module):
+    """The encoder's weights as parameters, with a clone and a decoder that are thrown away afterwards."""
+
+    def __init__(self, layout: PerceivedLayout, actions: ActionLayout, pool: Pool, shift: float) -> None:
+        super().__init__()
+        self.shift, cameras, shown = shift, layout.perception.cameras, pool.raw_actions[pool.is_demonstrated]
+        self.layers = [[[*map(nn.Parameter, layer)] for layer in camera.layers()] for camera in cameras]
+        self.shared = nn.ParameterList(weight for layers in self.layers for layer in layers for weight in layer)
+        self.inputs, self.head = Standardizer(layout.raw.vector_size), make_head(_WIDTH, actions, None)
+        self.inputs.fit(pool.observations.vector, layout.raw.continuous)
+        self.head.fit(shown if len(shown) else None)
+        self.clone = _two_layers(layout.vector_size)
+        self.constant_loss = max(constant_action_loss(self.head, actions, shown), 1e-6) if len(shown) else 1.0
+        self.coarse = [[min(side, _COARSE_SIDE) for side in camera.background.shape[1:]] for camera in cameras]
+        sizes = [len(camera.background) * math.prod(sides) for camera, sides in zip(cameras, self.coarse, strict=True)]
+        self.decoder = nn.Sequential(_two_layers(layout.perception.size), nn.Linear(_WIDTH, sum(sizes)))
+
+    def loss(self, perception: Perception, pool: Pool, rows: np.ndarray, generator: np.random.Generator) -> Tensor:
+        """Random shifts make a few episodes teach what things look like, and not only where they were."""
+        tensor = partial(torch.as_tensor, device=perception.device)
+        seen, features, coarse = pool.observations[rows].map(tensor), [], []
+        for number, (camera, pixels) in enumerate(perception.split(seen.pixels)):
+            images = camera.foreground(pixels)
+            if reach := round(self.shift * min(images.shape[-2:])):
+                images = shifted(images, generator.integers(-reach, reach + 1, (_SHIFTS_PER_BATCH, 2)))
+            features.append(camera.features(images, self.layers[number]))
+            coarse.append(nn.functional.adaptive_avg_pool2d(images, self.coarse[number]).flatten(1))
+        joined, wanted, shown = torch.cat(features, -1), torch.cat(coarse, -1), pool.is_demonstrated[rows]
+        rebuilding = (self.decoder(joined) - wanted).square().mean() / wanted.square().mean().clamp(min=1e-3)
+        distribution = self.head(self.clone(torch.cat([self.inputs(seen.vector), joined], -1)))
+        cloning = self.head.cloning_loss(distribution, tensor(pool.raw_actions[rows])) * tensor(shown)
+        return rebuilding + cloning.sum() / (max(1, int(shown.sum())) * self.constant_loss)
+
+
+def train_encoder(
+    layout: PerceivedLayout,
+    actions: ActionLayout,
+    episodes: Sequence[Episode],
+    settings: EncoderSettings,
+    generator: np.random.Generator,
+) -> None:
+    """Fit `layout.perception`, on its device. An episode without actions teaches only what things look like."""
+    perception, pretext = layout.perception, None
+    size = sum(episode.steps for episode in episodes) * sum(perception.pixel_counts)
+    every = math.ceil(size / (1e6 * settings.megabytes))
+    turns = np.array_split(np.arange(settings.steps), min(every, _MOST_POOLS))
+    for steps, pool in zip(turns, pools(episodes, layout.raw, actions, every), strict=True):
+        if pretext is None:
+            _scale(perception, pool.observations.pixels[generator.permutation(len(pool.raw_actions))[:_SAMPLED_FRAMES]])
+            pretext = Pretext(layout, actions, pool, settings.shift).to(perception.device)
+            adam = Adam(pretext, "image encoder", MAX_GRAD_NORM)
+        for step in steps.tolist():
+            rows = generator.integers(len(pool.raw_actions), size=settings.batch_size)
+            rate = settings.learning_rate * min(1.0, 2 * (1 - step / settings.steps))
+            adam.descend(pretext.loss(perception, pool, rows, generator), rate)
+    assert pretext is not None
+    kept = (weight for camera in perception.cameras for layer in camera.layers() for weight in layer)
+    for weight, trained in zip(kept, pretext.shared, strict=True):
+        weight.copy_(trained.detach())
+
+
+def _scale(perception: Perception, pixels: np.ndarray) -> None:
+    for camera, own in perception.split(torch.as_tensor(pixels, device=perception.device)):
+        images = camera.images(own).float()
+        camera.background.copy_(images.mean(0))
+        camera.contrast.copy_(1 / (images - camera.background).std().clamp(min=1.0))
+
+
+def _two_layers(inputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU())
