@@ -5,6 +5,7 @@ import gailkit
 PINNED = {
     "run": {"optimizer": "trpo", "entropy_bonus": 0.0, "threads": 1, "device": "cpu"},
     "policy": {"core": "mlp", "width": 32, "memory": 16, "window": 8, "motion": True},
+    "encoder": {"steps": 60, "batch_size": 16, "random_steps": 20},
     "rollout": {"envs": 16, "steps": 32, "workers": 0},
     "cloning": {
         "enabled": False,

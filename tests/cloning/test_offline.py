@@ -127,7 +127,7 @@ def test_a_camera_beside_a_state_is_cloned_from_bare_arrays(tmp_path):
         camera = np.zeros((12, 16, 16, 3), np.uint8)
         camera[np.arange(12), 12 * sides, :] = 255
         episodes.append(Episode(12, {"camera": camera, "arm": {"joints": generator.normal(size=(12, 2))}}, sides))
-    run = offline_run(tmp_path, Demos(episodes), {"cloning.steps": 100, "cloning.batch_size": 16})
+    run = offline_run(tmp_path, Demos(episodes), {"cloning.steps": 100, "encoder.steps": 30})
     assert gailkit.evaluate(run, demos=Demos(episodes)).action_error == 0
 
 

@@ -4,6 +4,8 @@ import signal
 import threading
 
 import gymnasium as gym
+import numpy as np
+import onnxruntime
 import pytest
 
 import gailkit
@@ -170,3 +172,13 @@ def test_sac_alone_learns_to_end_its_episodes_when_the_expert_does(tmp_path):
     run = gailkit.train(demos, env=corridor, out=tmp_path, optimizer="sac", steps=2000, settings=settings)
     result = gailkit.evaluate(run, env=corridor, checkpoint="last")
     assert result.length_mean == pytest.approx(demos.steps / 10, rel=0.25)
+
+
+@pytest.mark.slow
+def test_a_run_is_reported_and_exported_like_any_other(tmp_path):
+    run = small_run(tmp_path / "run", "sac", policy="gru")
+    assert "SAC&#39;s temperature" in gailkit.report(run, tmp_path / "report.html", episodes=1).read_text()
+    session, seen = onnxruntime.InferenceSession(gailkit.export_policy(run, opset=15)), np.eye(3, dtype=np.float32)
+    state = np.zeros((3, session.get_inputs()[1].shape[1]), np.float32)
+    found = session.run(None, {"observation": seen, "state": state})[0]
+    assert found == pytest.approx(gailkit.load_policy(run).predict(seen, deterministic=True)[0], abs=1e-4)

@@ -43,3 +43,12 @@ def test_a_mistyped_policy_is_refused_before_any_work():
     with pytest.raises(gailkit.GailkitError, match="Did you mean 'gru'"):
         gailkit.sweep(write_sweep("mine.toml", "grid.policy.core = ['mlp', 'gur']"))
     assert not Path("runs").exists()
+
+
+@pytest.mark.slow
+def test_an_off_policy_run_comes_home_with_its_replay_and_can_be_extended():
+    own = {"run.optimizer": "dqn", "off_policy.batch_size": 16, "off_policy.updates_per_step": 0.1}
+    text = "".join(f"{name} = {value!r}\n" for name, value in own.items())
+    (run,) = gailkit.sweep(write_sweep("mine.toml", text), "out").runs
+    alone = tiny_run("alone", settings=own)
+    assert outcome(gailkit.train(resume=run, steps=128)) == outcome(gailkit.train(resume=alone, steps=128))

@@ -16,6 +16,7 @@ from gailkit.optimizers.batch import Batch
 from gailkit.optimizers.fisher import GeneralFisher
 from gailkit.policies.cores import CORES
 from gailkit.policies.fast.fisher import FastFisher
+from gailkit.policies.perception import Perception
 from gailkit.policies.policy import Policy
 from gailkit.training import hardware
 from gailkit.training.hardware import choose_device
@@ -90,6 +91,7 @@ def placed(monkeypatch):
             return choose_device(*arguments)
 
     monkeypatch.setattr(Policy, "to", to)
+    monkeypatch.setattr(Perception, "to", lambda part, device: nn.Module.to(part, META if device == "cuda" else device))
     monkeypatch.setattr(hardware, "choose_device", choose_with_a_gpu)
     return policies
 
@@ -142,10 +144,12 @@ def test_a_wish_is_obeyed_and_auto_takes_a_gpu_only_for_images(monkeypatch, wish
     assert choose_device(wish, has_images) == device
 
 
-def test_cuda_without_a_gpu_is_refused_before_any_work(monkeypatch, tmp_path):
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_gpu_that_is_missing_is_refused_before_any_work(monkeypatch, tmp_path, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     with pytest.raises(GailkitError, match="Use --device cpu"):
-        brief_run(tmp_path / "run", "cuda")
+        brief_run(tmp_path / "run", device)
     assert not (tmp_path / "run").exists()
 
 
@@ -184,9 +188,13 @@ def test_the_other_algorithms_keep_to_the_device_and_resume_on_it(tmp_path, plac
 
 
 @pytest.mark.slow
-def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed):
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed, is_frozen):
     demos = gailkit.collect_demos(camera, lambda observation: int(observation["mode"]), episodes=2)
-    assert_usable_on_a_cpu(pretend_run(tmp_path / "auto", "auto", demos, {"run.threads": 1}, env=camera))
+    assert_usable_on_a_cpu(
+        pretend_run(tmp_path / "auto", "auto", demos, {"policy.frozen_encoder": is_frozen}, env=camera)
+    )
     brief_run(tmp_path / "cpu", "cpu", demos, {"run.threads": 1}, env=camera)
     assert [policy.device for policy in placed] == [META, CPU]
 
@@ -216,6 +224,15 @@ def test_a_run_on_a_gpu_loads_on_a_cpu(tmp_path, core, optimizer, demos):
     run = tiny_run(tmp_path, demos, {"run.device": "cuda"}, policy=core, optimizer=optimizer)
     assert torch.cuda.max_memory_allocated() > before
     assert_usable_on_a_cpu(run)
+
+
+@needs_gpu
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("optimizer", ["trpo", "dqn"])
+def test_images_are_encoded_on_a_gpu(tmp_path, optimizer, workers):
+    demos = gailkit.collect_demos(camera, lambda observation: int(observation["mode"]), episodes=2)
+    settings = {"run.device": "cuda", "rollout.workers": workers}
+    assert_usable_on_a_cpu(tiny_run(tmp_path, demos, settings, env=camera, optimizer=optimizer))
 
 
 def batch_on(device, policy, dtype):
