@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors import stepping
 from gailkit.collectors.groups import BatchGroup, SeparateGroup, group_of
 from gailkit.demos.episode import Episode
+from gailkit.envs import stepping
 from gailkit.envs.actions import ActionLayout, random_action
 from gailkit.envs.nested import stack
 from gailkit.envs.observations import ObservationLayout, Observations

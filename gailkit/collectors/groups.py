@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors import stepping
+from gailkit.envs import stepping
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.masks import FORBIDDEN_LOGIT, MISSING_MASK
 from gailkit.envs.nested import Nested

@@ -5,13 +5,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors import stepping
 from gailkit.collectors.base import OpenInstance
 from gailkit.collectors.bookmarks import fingerprint
 from gailkit.collectors.episodes import Played, Player
 from gailkit.collectors.groups import encode_batch
 from gailkit.collectors.worker import Assignment, empty_rollout
 from gailkit.data.trajectories import Trajectories
+from gailkit.envs import stepping
 from gailkit.envs.observations import Observations
 from gailkit.envs.vector.base import BatchStep
 from gailkit.envs.vector.first import batch_of

@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors import stepping
 from gailkit.collectors.bookmarks import LONGEST_REPLAY, Bookmark, fingerprint
 from gailkit.collectors.episodes import Played, Player
 from gailkit.data.trajectories import EPISODE_EXTRAS, Trajectories
+from gailkit.envs import stepping
 from gailkit.envs.actions import ActionLayout
 from gailkit.envs.instances import make_another
 from gailkit.envs.observations import ObservationLayout, Observations

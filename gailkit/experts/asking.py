@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gailkit.collectors import stepping
 from gailkit.demos.episode import Episode
+from gailkit.envs import stepping
 from gailkit.envs.actions import ActionLayout, usable_mask
 from gailkit.envs.nested import map_leaves, stack
 from gailkit.envs.observations import ObservationLayout

@@ -82,7 +82,8 @@ class Pretext(nn.Module):
         self.head.fit(shown if len(shown) else None)
         self.clone = _two_layers(layout.vector_size)
         self.constant_loss = max(constant_action_loss(self.head, actions, shown), 1e-6) if len(shown) else 1.0
-        self.coarse = [[min(side, _COARSE_SIDE) for side in camera.background.shape[1:]] for camera in cameras]
+        shapes = [camera.background.shape for camera in cameras]
+        self.coarse = [(min(height, _COARSE_SIDE), min(width, _COARSE_SIDE)) for _, height, width in shapes]
         sizes = [len(camera.background) * math.prod(sides) for camera, sides in zip(cameras, self.coarse, strict=True)]
         self.decoder = nn.Sequential(_two_layers(layout.perception.size), nn.Linear(_WIDTH, sum(sizes)))
 

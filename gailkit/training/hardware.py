@@ -5,8 +5,8 @@ import time
 import gymnasium as gym
 import torch
 
-from gailkit.collectors.stepping import calling
 from gailkit.envs.actions import random_action
+from gailkit.envs.stepping import calling
 from gailkit.errors import GailkitError
 from gailkit.policies.policy import Policy
 from gailkit.processes.machine import usable_cores

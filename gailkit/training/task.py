@@ -15,7 +15,6 @@ import numpy as np
 
 from gailkit.algorithms import recipe_of
 from gailkit.collectors.episodes import random_episodes
-from gailkit.collectors.stepping import calling
 from gailkit.data.attempts import better_attempts
 from gailkit.data.demonstrations import (
     Demonstrations,
@@ -34,6 +33,7 @@ from gailkit.envs.instances import make_another
 from gailkit.envs.masks import find_mask
 from gailkit.envs.observations import ObservationLayout
 from gailkit.envs.source import EnvSource, time_limit
+from gailkit.envs.stepping import calling
 from gailkit.envs.success import recorded_success_rate
 from gailkit.envs.vector.first import batch_of
 from gailkit.errors import GailkitError, warn
