@@ -103,11 +103,12 @@ def test_a_policy_of_format_2_acts_as_recorded(checkpoint):
     assert np.ravel(state) == pytest.approx(expected[checkpoint]["state"], abs=1e-5)
 
 
-def test_a_run_of_format_2_resumes_with_its_wrapper_anchor_and_history(tmp_path):
-    run = shutil.copytree(FORMAT_2 / "run", tmp_path / "run")
-    log = log_without_times(gailkit.train(FORMAT_2 / "demos.h5", resume=run))
-    expected = json.loads((FORMAT_2 / "expected.json").read_text())["next_iteration"]
-    assert log[:4] == log_without_times(FORMAT_2 / "run")
+@pytest.mark.parametrize("sample", [FORMAT_2, FORMAT_2.with_name("run-v2-replay")], ids=["ppo", "sac"])
+def test_a_run_of_format_2_resumes_with_its_wrapper_anchor_history_or_replay_files(tmp_path, sample):
+    run = shutil.copytree(sample / "run", tmp_path / "run")
+    log = log_without_times(gailkit.train(sample / "demos.h5", resume=run))
+    expected = json.loads((sample / "expected.json").read_text())["next_iteration"]
+    assert log[:4] == log_without_times(sample / "run")
     assert {key: log[4][key] for key in expected} == pytest.approx(expected, rel=1e-3, abs=1e-6)
     assert [line["env_steps"] for line in log] == [0, 16, 32, 48, 64, 80]
 
