@@ -34,10 +34,11 @@ class Adam:
 
     def descend(self, loss: Tensor, learning_rate: float, extra_gradient: Tensor | None = None) -> None:
         """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
-        gradients = torch.autograd.grad(loss, self.parameters, retain_graph=True, materialize_grads=True)
-        gradient = torch.cat([each.reshape(-1) for each in gradients])
-        if extra_gradient is not None:
-            gradient += extra_gradient
+        (gradient,) = gradients_for(loss, self)
+        self.step(gradient if extra_gradient is None else gradient.add_(extra_gradient), loss, learning_rate)
+
+    def step(self, gradient: Tensor, loss: Tensor, learning_rate: float) -> None:
+        """The same, given the loss's gradient as one vector, which this overwrites."""
         norm = torch.linalg.vector_norm(gradient).item()
         if not math.isfinite(norm + loss.item()):
             raise GailkitError(
@@ -54,6 +55,13 @@ class Adam:
         with torch.no_grad():
             for parameter, step in zip(self.parameters, self._steps, strict=True):
                 parameter.sub_(step, alpha=learning_rate * root_bias / mean_bias)
+
+
+def gradients_for(loss: Tensor, *adams: Adam) -> list[Tensor]:
+    """The gradient for each one's weights, as a vector, from one backward pass."""
+    parameters = [parameter for adam in adams for parameter in adam.parameters]
+    found = iter(torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True))
+    return [torch.cat([next(found).reshape(-1) for _ in adam.parameters]) for adam in adams]
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

@@ -30,7 +30,8 @@ from gailkit.settings.schema import Settings
 Meanwhile: TypeAlias = Callable[[Actor, Callable[[], Metrics]], Metrics]
 """Do some work, and return its result, while an actor collects the next rollout."""
 
-_MOST_UPDATES_IN_A_ROUND = 32
+# Longer rounds make arrays that outgrow the processor's cache, and are slower.
+_MOST_UPDATES_IN_A_ROUND = 16
 
 
 class OffPolicyLearner:
@@ -107,14 +108,18 @@ class OffPolicyLearner:
         """Whether the policy may learn. An untrained critic would undo a policy that is already good."""
         return self.iterations > self.settings.critic.warmup
 
-    def descend_policy(self, loss: Tensor, distribution: Distribution, batch: Batch) -> None:
-        """One step down `loss` plus the cloning term."""
+    @property
+    def policy_rate(self) -> float:
+        return self.settings.off_policy.learning_rate * step_scale(self.progress)
+
+    def with_cloning(self, loss: Tensor, distribution: Distribution, batch: Batch) -> Tensor:
+        """`loss` plus the cloning term."""
         if self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows):
             head, cloned = self.policy.head, batch.cloned_actions
             if self.settings.cloning.fit != "broad":
                 cloned = head.nearest_target(distribution, cloned)
             loss = loss + (batch.cloning_weights * head.cloning_loss(distribution, cloned)).mean()
-        self.policy_adam.descend(loss, self.settings.off_policy.learning_rate * step_scale(self.progress))
+        return loss
 
     @torch.no_grad()
     def _labelled(self, steps: Trajectories, is_demo: np.ndarray, reward: Reward) -> Batch:

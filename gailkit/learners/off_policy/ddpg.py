@@ -76,7 +76,8 @@ class DDPG(OffPolicyLearner):
         self.critic_adam.descend(loss, self.settings.critic.learning_rate)
         if self.is_warm and not self.updates % self.settings.off_policy.policy_delay:
             distribution = Gaussian(batch.sequences.distribution(self.policy).outputs)
-            self.descend_policy(self.policy_loss(distribution, batch), distribution, batch)
+            policy_loss = self.with_cloning(self.policy_loss(distribution, batch), distribution, batch)
+            self.policy_adam.descend(policy_loss, self.policy_rate)
         return loss
 
     def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gailkit.learners.off_policy.base import OffPolicyLearner
 from gailkit.learners.off_policy.batches import Batch
+from gailkit.maths.descent import gradients_for
 from gailkit.policies.distributions import Distribution
 
 
@@ -19,7 +20,9 @@ class Dueling(OffPolicyLearner):
     def descend(self, batch: Batch) -> Tensor:
         distribution = batch.sequences.distribution(self.policy)
         loss = (batch.weights.flatten() * (self.values(distribution, batch) - batch.targets.flatten()).square()).mean()
+        whole = self.with_cloning(loss, distribution, batch)
+        of_critic, of_policy = gradients_for(whole, self.critic_adam, self.policy_adam)
+        self.critic_adam.step(of_critic, loss, self.settings.critic.learning_rate)
         if self.is_warm:
-            self.descend_policy(loss, distribution, batch)
-        self.critic_adam.descend(loss, self.settings.critic.learning_rate)
+            self.policy_adam.step(of_policy, whole, self.policy_rate)
         return loss

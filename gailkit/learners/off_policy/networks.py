@@ -25,6 +25,8 @@ class Ensemble(nn.Module):
         for layer in hidden:
             values = torch.baddbmm(layer.bias, values, layer.weight)
             values = torch.layer_norm(values, values.shape[-1:]).relu_()
+        if last.weight.shape[-1] == 1:  # A batched product with one column is slower than this.
+            return (values * last.weight.mT).sum(-1, keepdim=True) + last.bias
         return torch.baddbmm(last.bias, values, last.weight)
 
 
