@@ -28,7 +28,7 @@ class Camera(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], size: int) -> None:
         super().__init__()
-        self.shape = shape if len(shape) > 2 else (1, *shape)
+        self.shape, self.size = shape if len(shape) > 2 else (1, *shape), size
         self.order = channels_first(self.shape)
         *frames_and_colours, height, width = (self.shape[axis] for axis in self.order)
         channels = math.prod(frames_and_colours)
@@ -66,7 +66,7 @@ class Camera(nn.Module):
         for (weight, bias), stride in zip(convolutions, self.strides, strict=True):
             values = nn.functional.conv2d(values, weight, bias, stride, padding=weight.shape[-1] // 2).relu_()
         values = nn.functional.linear(values.flatten(1), *last)
-        return nn.functional.layer_norm(values, values.shape[-1:])
+        return nn.functional.layer_norm(values, (self.size,))
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.features(self.foreground(pixels), self.layers())

@@ -219,7 +219,8 @@ class DiscriminatorSettings(Section):
     """Recent rollouts that the policy's side is drawn from. Default: 10, or off-policy as many as the replay holds."""
     gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
-    for discrete ones, and 1 with images; 0.1 for `airl`, whose network must be as sharp as the policy's likelihood."""
+    for discrete ones, and 1 with images and no frozen encoder; 0.1 for `airl`, whose network must be as sharp as the
+    policy's likelihood."""
     history: Annotated[bool, BY_TASK] = False
     """Show it a summary of the episode so far, under a gradient penalty of 0.01. Default: with `gail`, a recurrent
     policy, discrete actions, at most 32 inputs, and demos whose observations are mostly repeats."""

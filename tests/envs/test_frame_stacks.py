@@ -55,12 +55,14 @@ def test_frames_times_colours_are_the_channels(axes, frames, colours):
 
 
 @pytest.mark.slow
-def test_a_new_run_has_a_cnn_in_training_resuming_predict_and_onnx(tmp_path):
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_a_new_run_has_a_cnn_in_training_resuming_predict_and_onnx(tmp_path, is_frozen):
     run = tmp_path / "run"
-    tiny_run(run, demos(), env=Flicker, steps=32)
+    tiny_run(run, demos(), {"policy.frozen_encoder": is_frozen}, env=Flicker, steps=32)
     gailkit.train(demos(), resume=run, env=Flicker, steps=64)
     policy = RunFolder(run).read_policy("last")
-    assert (policy.observations.vector_size, policy.encoder.images[0].network[0].in_channels) == (0, 2)
+    first_weight = policy.perception.cameras[0].weight_0 if is_frozen else policy.encoder.images[0].network[0].weight
+    assert (policy.observations.vector_size, first_weight.shape[1]) == (32 * is_frozen, 2)
     actions = gailkit.load_policy(run).predict(FRAMES, deterministic=True)[0]
     np.testing.assert_allclose(onnx_actions(run, np.uint8), actions, atol=1e-4)
 

@@ -84,8 +84,9 @@ def test_trpo_and_sac_go_on_from_each_other(tmp_path):
         ({"optimizer": "dqn", "demos": PENDULUM_DEMOS}, "needs discrete actions.*Use sac, td3, ddpg, naf or trpo"),
         ({"optimizer": "dqn", "algo": "airl"}, "replays old steps.*or --algo gail"),
         (
-            {"optimizer": "dqn", "algo": "rl", "demos": None, "env": lambda: AnySpaces(CAMERA, gym.spaces.Discrete(2))},
-            "takes no images",
+            {"optimizer": "dqn", "algo": "rl", "demos": None, "env": lambda: AnySpaces(CAMERA, gym.spaces.Discrete(2))}
+            | {"settings": {"policy.frozen_encoder": False}},
+            "takes images only through a frozen encoder",
         ),
         ({"optimizer": "sacc"}, "Unknown optimizer 'sacc'.*sac"),
         ({"optimizer": "dqn", "steps": 10**12, "settings": {"off_policy.replay_size": 10**12}}, "replay_size"),

@@ -74,9 +74,9 @@ def test_the_critic_and_the_penalty_suit_the_actions_and_the_algorithm(demos, al
     assert (settings.critic.learning_rate, settings.discriminator.gradient_penalty) == expected
 
 
-def test_images_get_the_full_penalty():
+def test_a_discriminator_that_reads_raw_images_gets_the_full_penalty():
     demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=10)
-    assert settled({}, demos, SeekInPixels).discriminator.gradient_penalty == 1
+    assert settled({"policy.frozen_encoder": False}, demos, SeekInPixels).discriminator.gradient_penalty == 1
 
 
 def test_the_discriminator_gets_a_history_only_where_observations_recur():

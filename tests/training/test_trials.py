@@ -35,7 +35,7 @@ def tried(expert, **sections):
     policy, started = new_policy(), []
     demos = make_demos(policy, [6] * 5, expert)
     settings = make_settings(**{"cloning": {"steps": 200, "learning_rate": 0.02}} | sections)
-    settings = with_trials(settings, policy, demos, new_policy, lambda: started.append(True))
+    settings = with_trials(settings, policy, demos, new_policy, started.append)
     return with_presets(settings, policy, demos), bool(started)
 
 
