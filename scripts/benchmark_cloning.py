@@ -5,7 +5,6 @@ Each finished run adds a line to the results file. Started again, it skips those
 It needs the `mujoco` and `robotics` extras and the package Box2D.
 """
 
-import os
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -16,7 +15,15 @@ from statistics import mean, median
 from typing import Any
 
 import click
-from benchmarking import DOCS, append_line, describe_machine, fill_page, markdown_table, read_lines
+from benchmarking import (
+    DOCS,
+    append_line,
+    describe_machine,
+    fill_page,
+    markdown_table,
+    read_lines,
+    reference_data_option,
+)
 from learning_protocol import SEEDS
 from paper_expert import EXPERT_FILES, PaperExpert
 
@@ -138,12 +145,7 @@ def write_tables() -> None:
 
 
 @click.command(help=__doc__)
-@click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=lambda: os.environ.get("GAILKIT_REFERENCE_DATA", "."),
-    help="The folder that holds the demos and paper-experts. Default: $GAILKIT_REFERENCE_DATA.",
-)
+@reference_data_option
 @click.option("--only", metavar="TEXT", default="", help="Only runs whose name holds this.")
 def main(data: Path, only: str) -> None:
     jobs: dict[str, Callable[..., Run]] = {f"{row.name} / offline": partial(_offline, row) for row in OFFLINE}

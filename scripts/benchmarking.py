@@ -17,6 +17,12 @@ reference_demos_option = click.option(
     default=lambda: Path(os.environ.get("GAILKIT_REFERENCE_DATA", "."), "paper-demos"),
     help="The folder that scripts/record_paper_demos.py wrote. Default: paper-demos under $GAILKIT_REFERENCE_DATA.",
 )
+reference_data_option = click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=lambda: os.environ.get("GAILKIT_REFERENCE_DATA", "."),
+    help="The folder that holds paper-demos, paper-experts, tasks and wild. Default: $GAILKIT_REFERENCE_DATA.",
+)
 DOCS = Path(__file__).parents[1] / "docs"
 
 

@@ -14,7 +14,7 @@ RESULTS, PEER_RESULTS, CURVES = (
     PAGE.parent / "benchmarks" / name for name in ("learning.jsonl", "imitation.jsonl", "curves.png")
 )
 Run = dict[str, Any]
-_GOAL = 0.95
+GOAL = 0.95
 
 
 def read_results() -> dict[str, Run]:
@@ -32,7 +32,7 @@ def _mean(runs: list[Run], key: str = "score") -> str:
 
 
 def _first_at_goal(run: Run) -> dict[str, float] | None:
-    return next((point for point in run["curve"] if point["score"] >= _GOAL), None)
+    return next((point for point in run["curve"] if point["score"] >= GOAL), None)
 
 
 def _thousands(steps: float) -> str:
@@ -68,7 +68,7 @@ def score_table(results: dict[str, Run]) -> str:
             figures = _score(gail), _mean(cloning), _mean(alone), _floor(row, gail), row.published, _steps_to_goal(gail)
             lines.append([row.setting, row.task, _thousands(row.steps), *figures])
     header = "Setting", "Task", "Steps", "Score (each seed)", "`--algo bc`", "`--no-bc`", "Floor", "Published"
-    return markdown_table([*header, f"First evaluation at {_GOAL}"], lines)
+    return markdown_table([*header, f"First evaluation at {GOAL}"], lines)
 
 
 def further_seeds_table(results: dict[str, Run]) -> str:
@@ -105,19 +105,26 @@ def ranking_table(results: dict[str, Run]) -> str:
     return markdown_table(["Setting", "Task", "Rank correlation", "Regret", "`best`", "`last`"], lines)
 
 
-def peer_table(results: dict[str, Run]) -> str:
-    if not PEER_RESULTS.exists():
-        return "Not measured yet."
+def times_table(title: str, groups: dict[str, list[Any]]) -> str:
+    """The time to the goal of each group's runs, against the first group's. A group that lacks a run is left out."""
     lines, medians = [], []
-    for name, runs in (("gailkit", _runs(results, ROWS[0], "gail")), ("imitation 1.0.1", read_lines(PEER_RESULTS))):
-        if runs:
+    for name, runs in groups.items():
+        if runs and all(runs):
             reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
             times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
             medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
             ratio = f"{medians[-1] / medians[0]:.1f}x"
             lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
-    table = markdown_table(["Toolkit", "Steps, each seed", "Time, each seed", "Median", "Against gailkit"], lines)
-    return f"{table}\n\nTimed on: {_machines(_runs(results, ROWS[0], 'gail'))}"
+    header = [title, "Steps, each seed", "Time, each seed", "Median", f"Against {next(iter(groups))}"]
+    return markdown_table(header, lines)
+
+
+def peer_table(results: dict[str, Run]) -> str:
+    if not PEER_RESULTS.exists():
+        return "Not measured yet."
+    ours = _runs(results, ROWS[0], "gail")
+    table = times_table("Toolkit", {"gailkit": ours, "imitation 1.0.1": read_lines(PEER_RESULTS)})
+    return f"{table}\n\nTimed on: {_machines(ours)}"
 
 
 def draw_curves(results: dict[str, Run]) -> None:
