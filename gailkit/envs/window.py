@@ -55,7 +55,10 @@ class Window:
         screen.fill("black")
         screen.blit(image, ((size[0] - image.get_width()) // 2, 0))
         for row, line in enumerate(lines):
-            screen.blit(self._font.render(line, True, "white"), (10, image.get_height() + 8 + 23 * row))
+            text = self._font.render(line, True, "white")
+            if text.get_width() > size[0] - 20:  # A long list of keys is narrowed, so that none is cut off.
+                text = pygame.transform.smoothscale(text, (size[0] - 20, text.get_height()))
+            screen.blit(text, (10, image.get_height() + 8 + 23 * row))
         pygame.display.flip()
         self._clock.tick(self.fps)
 

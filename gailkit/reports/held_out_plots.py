@@ -25,7 +25,8 @@ def summary(groups: Colored) -> Iterator[Plot]:
         curves.plot(steps[is_best > 0][-1], fresh[is_best > 0][-1], "o", color=color, markersize=5)
         places = np.arange(len(held_out.errors)) + 0.8 * ((number + 0.5) / len(runs) - 0.5)
         entries.bar(places, held_out.relative_errors, 0.8 / len(runs), color=color)
-    curves.set_ylim(bottom=0)
+    if curves.dataLim.ymin > 0:  # The first error is many times the later ones, and would flatten them.
+        curves.set_yscale("log")
     entries.axhline(1, color=DEMOS_COLOR, linestyle="--", linewidth=1)
     entries.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     caption = "Solid: held out. Dotted: trained on. Dashed: a constant action. The dot is the best checkpoint."
