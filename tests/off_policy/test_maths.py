@@ -52,7 +52,7 @@ def test_a_target_moves_its_share_of_the_way():
 
 def test_nafs_advantage_is_a_quadratic_form():
     """L = [[1, 0], [3, 2]], so L L^T = [[1, 3], [3, 13]], and (2, -1) gives 4 - 12 + 13."""
-    one, two = math.log(math.e - 1), math.log(math.e**2 - 1)
+    one, two = math.log(math.e**0.5 - 1), math.log(math.e**1.5 - 1)  # The diagonal is softplus + 1/2.
     entries = torch.tensor([[[one, 99], [3, two]]] * 2)
     assert_close(quadratic_advantages(entries, torch.tensor([[2.0, -1], [0, 0]])), torch.tensor([-2.5, 0]))
 

@@ -16,10 +16,15 @@ from gailkit.learners.off_policy.networks import Ensemble
 from gailkit.policies.distributions import Distribution, Gaussian
 from gailkit.policies.sequences import Sequences
 
+# The gradient on mu is proportional to the curvature. Where Q is nearly linear in the action, a free fit would flatten
+# it and send mu far beyond the bounds, from where it hardly returns.
+_LEAST_DIAGONAL = 0.5
+
 
 def quadratic_advantages(entries: Tensor, differences: Tensor) -> Tensor:
     """entries [N, A, A], of which the lower triangle makes L, and a - mu [N, A] -> the advantages [N]."""
-    lower = entries.tril(-1) + nn.functional.softplus(entries.diagonal(dim1=1, dim2=2)).diag_embed()
+    diagonal = nn.functional.softplus(entries.diagonal(dim1=1, dim2=2)) + _LEAST_DIAGONAL
+    lower = entries.tril(-1) + diagonal.diag_embed()
     return -0.5 * (differences[:, :, None] * lower).sum(1).square().sum(-1)
 
 
