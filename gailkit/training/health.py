@@ -58,13 +58,19 @@ class HealthWatch:
                 "Try --set trpo.damping=0.3, a smaller trpo.max_kl, a larger rollout.steps, or --optimizer ppo.",
             )
         start, latest = self.distances[:1], self.distances[1:][-_WORSE_EVALUATIONS:]
-        if self._has_cloning_start and len(latest) == _WORSE_EVALUATIONS and min(latest) > _WORSE_FACTOR * start[0]:
+        is_further = len(latest) == _WORSE_EVALUATIONS and min(latest) > _WORSE_FACTOR * start[0]
+        if self._has_cloning_start and is_further and not self._is_as_good_as_its_start():
             yield (
                 "below cloning",
                 f"For {_WORSE_EVALUATIONS} evaluations the policy has been further from the demos ({latest[-1]:.2f}) "
                 f"than its cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
                 "--set trpo.max_kl=0.01 or a larger cloning.weight; --algo bc may be all that these demos need.",
             )
+
+    def _is_as_good_as_its_start(self) -> bool:
+        """A policy may do the task in a style of its own. An outcome of 0 may only mean that there is no reward."""
+        first, *later = (outcome for _, outcome in self.outcomes)
+        return all(outcome and outcome >= first for outcome in later[-_WORSE_EVALUATIONS:])
 
     def _tie(self) -> Iterator[tuple[str, str]]:
         """Equal distances are no fault where the policies are known to be equally good."""

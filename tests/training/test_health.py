@@ -46,6 +46,12 @@ def test_a_passing_one_is_not(log):
     assert warnings_of(log) == []
 
 
+@pytest.mark.parametrize(("returns", "count"), [([500] * 4, 0), ([500, 500, 500, 300], 1), ([0] * 4, 1)])
+def test_straying_from_the_demos_is_no_problem_while_the_task_is_done_as_well(returns, count):
+    pairs = zip([0.2, 0.5, 0.6, 0.7], returns, strict=True)
+    assert len(warnings_of([{"check_distance": far, "check_env_return": earned} for far, earned in pairs])) == count
+
+
 def test_without_cloning_there_is_no_start_to_fall_below():
     assert warnings_of(series("check_distance", [0.2, 0.5, 0.5, 0.5]), has_cloning_start=False) == []
 
