@@ -175,6 +175,7 @@ def _ours(name: str, seed: int) -> tuple[Any, float]:
     settings = {"policy.width": WIDTH, "critic.width": WIDTH, "off_policy.batch_size": BATCH, "critic.gamma": GAMMA}
     settings |= {"off_policy.learning_rate": RATE, "critic.learning_rate": RATE, "off_policy.target_rate": TARGET_RATE}
     settings |= {"off_policy.policy_delay": 2 if name == "td3" else 1, "critic.warmup": 0}
+    settings |= {"off_policy.updates_per_step": 1}
     settings |= {"rollout.workers": 0, "run.threads": 1, "selection.checks": 1, "selection.episodes": 1}
     with tempfile.TemporaryDirectory() as folder:
         start, options = time.process_time(), {"optimizer": name, "steps": PEER_STEPS, "seed": seed, "out": folder}

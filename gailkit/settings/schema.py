@@ -201,9 +201,11 @@ class CloningSettings(Section):
     """The weight of the policy's KL divergence from its start, beside standardised advantages. Default: 0.3 where the
     clone makes almost no error on held-out episodes, else 0."""
     weight: Annotated[Weight, BY_TASK] = 0.5
-    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor."""
+    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor; 3
+    off-policy with continuous actions."""
     half_life: Annotated[Positive, BY_TASK] = 0.25
-    """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos or an anchor."""
+    """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos or an anchor;
+    0.5 off-policy with continuous actions and no anchor."""
 
 
 class DiscriminatorSettings(Section):
@@ -233,7 +235,7 @@ class DiscriminatorSettings(Section):
 
 class CriticSettings(Section):
     gamma: Annotated[float, Field(ge=0, lt=1), BY_TASK] = 0.99
-    """The discount. Default: 0.99, or 0.98 off-policy."""
+    """The discount. Default: 0.99, or 0.98 with `naf` and `dqn`."""
     gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
     """Lambda of generalised advantage estimation."""
     width: Count = 128
@@ -294,17 +296,18 @@ class A2CSettings(Section):
 class OffPolicySettings(Section):
     replay_size: Count = 200_000
     """Steps that the replay holds. Once it is full, each new step replaces the oldest."""
-    updates_per_step: Annotated[Positive, BY_TASK] = 1.0
-    """The critic's gradient steps for each environment step. Default: 1, and fewer with over 32 environments."""
+    updates_per_step: Annotated[Positive, BY_TASK] = 0.5
+    """The critic's gradient steps for each environment step. Default: 0.5, and fewer with over 32 environments."""
     batch_size: Annotated[Count, BY_TASK] = 128
     """Steps in a batch. Default: 128, or 256 with a recurrent policy, whose steps come in windows."""
     demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """The share of a batch that is demonstrated steps. The cloning term is measured on them."""
     burn_in: CountOrZero = 8
     """Steps before a window that only bring a recurrent state up to date."""
-    learning_rate: Positive = 5e-4
-    """Adam's step size for the policy. It shrinks over the second half of the run."""
-    target_rate: Fraction = 0.01
+    learning_rate: Annotated[Positive, BY_TASK] = 3e-4
+    """Adam's step size for the policy. It shrinks over the second half of the run. Default: 0.0003, or 0.0005 with
+    `naf` and `dqn`."""
+    target_rate: Fraction = 0.02
     """How far the target networks move towards the learning ones, for each update."""
     policy_delay: Count = 2
     """The critic's updates for each of the policy's, in `sac`, `td3` and `ddpg`."""

@@ -6,6 +6,7 @@ from gailkit.algorithms import recipe_of
 from gailkit.envs.actions import ContinuousActions
 from gailkit.errors import GailkitError
 from gailkit.learners.off_policy import OFF_POLICY, OffPolicyLearner, off_policy_learner
+from gailkit.learners.off_policy.dueling import Dueling
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
 from gailkit.settings.schema import Settings
@@ -14,8 +15,12 @@ from gailkit.settings.toml import with_defaults
 ENVS = 4
 """A run has few steps, and each environment must still see many whole episodes."""
 _ROLLOUT, _WARMUP_STEPS = 64, 1000
-_STEPS_PER_DISCRIMINATOR_UPDATE = 8
+_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
 _MOST_ENVS_AT_FULL_RATE = 32
+# No trust region limits a step here, and the policy follows every error of the critic.
+_HELD_NEAR_THE_DEMOS = {"cloning.weight": 3.0, "cloning.half_life": 0.5}
+# The policy is part of the one critic, so it must keep up with it, and errors in V add up over the horizon unchecked.
+_DUELING = {"critic.gamma": 0.98, "off_policy.learning_rate": 5e-4}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
@@ -59,19 +64,21 @@ def off_policy_preset(settings: Settings, policy: Policy, has_actions: bool) -> 
     rollout = settings.rollout.envs * settings.rollout.steps
     rate = min(1.0, round(_MOST_ENVS_AT_FULL_RATE / settings.rollout.envs, 4))
     is_cloned = settings.run.init_from or (settings.cloning.enabled and has_actions)
-    return {
+    preset = {
         "run.entropy_bonus": 0.0,
-        "critic.gamma": 0.98,
         "critic.learning_rate": 1e-3,
         "critic.warmup": round(_WARMUP_STEPS / rollout),
         "discriminator.updates": max(1, round(rate * rollout / _STEPS_PER_DISCRIMINATOR_UPDATE)),
         "discriminator.batch_size": 128,
         "discriminator.replay": -(-settings.off_policy.replay_size // rollout),
-        "off_policy.updates_per_step": rate,
+        "off_policy.updates_per_step": rate * _UPDATES_PER_STEP,
         "off_policy.batch_size": 256 if policy.state_size else 128,
         "off_policy.first_epsilon": 0.1 if is_cloned else 1.0,
         "selection.averaged_updates": 16,
-    } | ({"discriminator.gradient_penalty": 1.0} if isinstance(policy.actions, ContinuousActions) else {})
+    }
+    if isinstance(policy.actions, ContinuousActions) and not settings.cloning.anchor:
+        preset |= _HELD_NEAR_THE_DEMOS
+    return preset | _DUELING if issubclass(learner_of(settings) or object, Dueling) else preset
 
 
 def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str | None:
