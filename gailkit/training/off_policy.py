@@ -59,7 +59,9 @@ def with_off_policy_budget(settings: Settings, policy: Policy) -> Settings:
     return with_defaults(settings, {"run.steps": steps, "rollout.steps": max(2, _ROLLOUT // settings.rollout.envs)})
 
 
-def off_policy_preset(settings: Settings, policy: Policy, has_actions: bool) -> dict[str, Any]:
+def off_policy_preset(
+    settings: Settings, policy: Policy, learner: type[OffPolicyLearner], has_actions: bool
+) -> dict[str, Any]:
     """It overrides the presets for the spaces and the demos. `has_actions` is whether there are demos that do."""
     rollout = settings.rollout.envs * settings.rollout.steps
     rate = min(1.0, round(_MOST_ENVS_AT_FULL_RATE / settings.rollout.envs, 4))
@@ -78,7 +80,9 @@ def off_policy_preset(settings: Settings, policy: Policy, has_actions: bool) -> 
     }
     if isinstance(policy.actions, ContinuousActions) and not settings.cloning.anchor:
         preset |= _HELD_NEAR_THE_DEMOS
-    return preset | _DUELING if issubclass(learner_of(settings) or object, Dueling) else preset
+    if issubclass(learner, Dueling):
+        preset |= _DUELING
+    return preset
 
 
 def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str | None:

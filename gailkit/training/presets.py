@@ -104,9 +104,9 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     defaults = {name: value for applies, preset in presets if applies for name, value in preset.items()}
     if continuous:
         defaults["cloning.noise"] = round(min(defaults["cloning.noise"], spacing(demos, policy)), 3)
-    if learner_of(settings):
+    if learner := learner_of(settings):
         settings = with_off_policy_budget(settings, policy)
-        defaults |= off_policy_preset(settings, policy, demos is not None and demos.has_actions)
+        defaults |= off_policy_preset(settings, policy, learner, demos is not None and demos.has_actions)
     settings = _with_budget(settings, policy)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
