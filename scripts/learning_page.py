@@ -108,14 +108,14 @@ def ranking_table(results: dict[str, Run]) -> str:
 def times_table(title: str, groups: dict[str, list[Any]]) -> str:
     """The time to the goal of each group's runs, against the first group's. A group that lacks a run is left out."""
     lines, medians = [], []
-    for name, runs in groups.items():
-        if runs and all(runs):
-            reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
-            times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
-            medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
-            ratio = f"{medians[-1] / medians[0]:.1f}x"
-            lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
-    header = [title, "Steps, each seed", "Time, each seed", "Median", f"Against {next(iter(groups))}"]
+    whole = {name: runs for name, runs in groups.items() if runs and all(runs)}
+    for name, runs in whole.items():
+        reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
+        times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
+        medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
+        ratio = f"{medians[-1] / medians[0]:.1f}x"
+        lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
+    header = [title, "Steps, each seed", "Time, each seed", "Median", f"Against {next(iter(whole or groups))}"]
     return markdown_table(header, lines)
 
 

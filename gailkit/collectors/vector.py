@@ -1,6 +1,7 @@
 """A vector environment, stepped as one batch in the learner's process."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +14,6 @@ from gailkit.collectors.worker import Assignment, empty_rollout
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs import stepping
 from gailkit.envs.observations import Observations
-from gailkit.envs.vector.base import BatchStep
 from gailkit.envs.vector.first import batch_of
 from gailkit.errors import warn
 from gailkit.maths.seeds import derived_seed, stream
@@ -28,6 +28,23 @@ _NOT_REPLAYED = (
     "The vector environment was not replayed to where it was, so it starts fresh episodes. Training goes on, but "
     "not exactly as it would have. A batch replays when its reset's seed and the actions alone decide what happens."
 )
+
+
+class Move(NamedTuple):
+    """One step of B environments, E of which ended an episode. Observations are encoded."""
+
+    raw_actions: np.ndarray
+    state: np.ndarray
+    """[B, S] the policy's, after it chose those actions."""
+    seen: Observations[np.ndarray]
+    """[B] what the next actions answer."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    final: Observations[np.ndarray] | None
+    """[E] the final observations. None if no episode ended, or if they were lost."""
+    successes: list[bool | None]
+    """[E] what the environment said of those episodes."""
 
 
 class BatchBookmark:
@@ -64,6 +81,7 @@ class VectorEnvironments(OpenInstance):
     """There is one batch, so an evaluation plays in it too, and training then begins new episodes."""
 
     SAVED = ("bookmark",)
+    state: np.ndarray
 
     def __init__(self, env: gym.Env, assignment: Assignment, replays: bool = True) -> None:
         """Without `replays`, a resumed run takes no step to find its place, and starts fresh episodes."""
@@ -97,7 +115,8 @@ class VectorEnvironments(OpenInstance):
         if mark.seed is None or mark.raw_actions is None or self._reset(mark.seed).start != mark.start:
             return False
         for raw_actions in (row for rollout in mark.raw_actions for row in rollout):
-            self._begin_episodes(self._step(raw_actions))
+            self._take(move := self._move(raw_actions, self.state))
+            self._begin_episodes(move)
         self.state = mark.state
         return fingerprint(self.seen) == mark.end
 
@@ -114,46 +133,58 @@ class VectorEnvironments(OpenInstance):
         actions, count = self.job.actions, self.batch.count
         noise = actions.noise(generator, steps * count).reshape(steps, count, -1)
         rollout = empty_rollout(steps, self.seen, actions.choose(actor(self.seen, self.state)[0], None), self.state)
-        for time in range(steps):
+        for time, move in enumerate(self._moves(actor, noise)):
             rollout.observations[time], rollout.states[time] = self.seen, self.state
             rollout.first[time], rollout.valid[time] = self.lengths == 0, ~self.is_resetting
-            outputs, self.state = actor(self.seen, self.state)
-            rollout.raw_actions[time] = raw_actions = actions.choose(outputs, noise[time])
-            step = self._step(raw_actions)
+            self._take(move)
+            rollout.raw_actions[time], rollout.extras["env_rewards"][time] = move.raw_actions, move.rewards
             rollout.next_observations[time], rollout.next_states[time] = self.seen, self.state
-            rollout.terminated[time], rollout.truncated[time] = step.terminated, step.truncated
-            rollout.extras["env_rewards"][time] = step.rewards
-            if len(rows := np.flatnonzero(step.terminated | step.truncated)):
-                self._note_ends(rollout, time, rows, step)
-            self._begin_episodes(step)
+            rollout.terminated[time], rollout.truncated[time] = move.terminated, move.truncated
+            if len(rows := np.flatnonzero(move.terminated | move.truncated)):
+                self._note_ends(rollout, time, rows, move)
+            self._begin_episodes(move)
         # A step that is no transition stays in the new episode's first state, so that it does not span the reset.
         rollout.observations[~rollout.valid] = rollout.next_observations[~rollout.valid]
         return rollout
 
-    def _step(self, raw_actions: np.ndarray) -> BatchStep:
-        step = self.batch.step(self.job.actions.to_env(raw_actions))
-        step.rewards[self.is_resetting] = 0
-        is_final = (step.terminated | step.truncated) & self.batch.resets_late
-        self.seen = encode_batch(self.batch, step.observations, self.job.observations, "step", is_final)
-        self.lengths += 1
-        self.returns += step.rewards
-        return step
+    def _moves(self, actor: Actor, noise: np.ndarray) -> Iterator[Move]:
+        """One for each row of the noise [T, B, ...]. Each is taken before the next is asked for."""
+        for row in noise:
+            outputs, state = actor(self.seen, self.state)
+            yield self._move(self.job.actions.choose(outputs, row), state)
 
-    def _begin_episodes(self, step: BatchStep) -> None:
+    def _move(self, raw_actions: np.ndarray, state: np.ndarray) -> Move:
+        step, layout = self.batch.step(self.job.actions.to_env(raw_actions)), self.job.observations
         ended = step.terminated | step.truncated
+        seen = encode_batch(self.batch, step.observations, layout, "step", ended & self.batch.resets_late)
+        if step.final is None:
+            final = None
+        else:
+            final = seen[ended] if self.batch.resets_late else stepping.encode(step.final, layout, "step")
+        successes = self.batch.successes(np.flatnonzero(ended)) if ended.any() else []
+        return Move(raw_actions, state, seen, step.rewards, step.terminated, step.truncated, final, successes)
+
+    def _take(self, move: Move) -> None:
+        move.rewards[self.is_resetting] = 0
+        self.seen, self.state = move.seen, move.state
+        self.lengths += 1
+        self.returns += move.rewards
+
+    def _begin_episodes(self, move: Move) -> None:
+        ended = move.terminated | move.truncated
         rows = np.flatnonzero(ended | self.is_resetting)
         self.lengths[rows], self.returns[rows], self.state[rows] = 0, 0, 0
         self.is_resetting = ended & self.batch.resets_late
 
-    def _note_ends(self, rollout: Trajectories, time: int, rows: np.ndarray, step: BatchStep) -> None:
-        rollout.truncated[time, rows] = ~step.terminated[rows]
+    def _note_ends(self, rollout: Trajectories, time: int, rows: np.ndarray, move: Move) -> None:
+        rollout.truncated[time, rows] = ~move.terminated[rows]
         rollout.extras["episode_returns"][time, rows] = self.returns[rows]
         rollout.extras["episode_lengths"][time, rows] = self.lengths[rows]
-        rollout.extras["episode_successes"][time, rows] = self.batch.successes(rows)
-        if step.final is None:
+        rollout.extras["episode_successes"][time, rows] = move.successes
+        if move.final is None:
             self._do_without_final(rollout, time, rows)
-        elif not self.batch.resets_late:
-            rollout.next_observations[time, rows] = stepping.encode(step.final, self.job.observations, "step")
+        else:
+            rollout.next_observations[time, rows] = move.final
 
     def _do_without_final(self, rollout: Trajectories, time: int, rows: np.ndarray) -> None:
         """A time limit cannot bootstrap without it, so that episode is cut one step earlier, where all is known."""

@@ -34,6 +34,9 @@ class Policy(nn.Module):
     A recurrent state is the core's state followed by the motion's, which holds the previous observation.
     """
 
+    acting_device: torch.device | None = None
+    """Set for a run whose environment lives on a GPU. It is not saved."""
+
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -153,7 +156,9 @@ class Policy(nn.Module):
         return type(self.core) in _BUILT_IN_CORES and self.head.is_plain and not list(self.encoder.parameters())
 
     def actor(self) -> Actor:
-        """A frozen copy on the CPU, for acting."""
+        """A frozen copy, for acting. It is on the CPU, unless there is an `acting_device`."""
+        if self.acting_device is not None:
+            return TorchActor(copy.deepcopy(self).to(self.acting_device))
         if not self.is_built_in:
             return TorchActor(copy.deepcopy(self).cpu())
         weights = {name: value.cpu().numpy() for name, value in self.state_dict().items() if "perception" not in name}
@@ -173,6 +178,7 @@ class TorchActor:
         self.policy, self.state_size = policy, policy.acting_state_size
 
     def __call__(self, observations: Observations[np.ndarray], state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with torch.inference_mode():
-            outputs, following = self.policy.act(observations.map(torch.from_numpy), torch.from_numpy(state))
-            return outputs.numpy(), following.numpy()
+        tensor = self.policy.tensor
+        with torch.no_grad():
+            outputs, following = self.policy.act(observations.map(tensor), tensor(state))
+            return outputs.cpu().numpy(), following.cpu().numpy()

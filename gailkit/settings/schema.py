@@ -48,7 +48,8 @@ class RunSettings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides every random draw of the run."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    """Where the learner runs. `auto` takes a GPU only for images; small networks are faster on a CPU."""
+    """Where the learner runs. `auto` takes a GPU only for images, or for a vector environment that is on one. Small
+    networks are otherwise faster on a CPU."""
     entropy_bonus: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the policy's entropy, relative to standardised advantages. It fades to 0 over the first 60% of
     the run. Default: 0.1 for discrete actions, which would soon stop exploring; else 0. It is also 0 for `airl`, whose

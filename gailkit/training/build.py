@@ -13,6 +13,7 @@ from gailkit.algorithms.base import Parts
 from gailkit.algorithms.dagger import DAgger
 from gailkit.algorithms.offline import OfflineCloning
 from gailkit.collectors.base import Environments, NoEnvironments
+from gailkit.collectors.on_device import DeviceEnvironments
 from gailkit.collectors.single import SingleEnvironment
 from gailkit.collectors.vector import VectorEnvironments
 from gailkit.collectors.worker import Assignment
@@ -190,7 +191,8 @@ def _environments(task: Task, ray: str | None) -> Environments:
     layouts, seed = (task.acting_layout, policy.actions), task.settings.run.seed
     assignment = Assignment(source, *layouts, policy.state_size, seed, range(settings.envs), settings.envs)
     if task.instance is not None and task.record.vector_env:
-        return VectorEnvironments(task.instance, assignment, replays=not settings.single_env)
+        kind = VectorEnvironments if policy.acting_device is None else DeviceEnvironments
+        return kind(task.instance, assignment, replays=not settings.single_env)
     if task.instance is not None:
         return SingleEnvironment(task.instance, assignment)
     return Workers(assignment, max(1, settings.workers), pool, settings.timeout)

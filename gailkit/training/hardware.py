@@ -5,6 +5,7 @@ import time
 import gymnasium as gym
 import torch
 
+from gailkit.collectors.on_device import gpu_of
 from gailkit.envs.actions import random_action
 from gailkit.envs.stepping import calling
 from gailkit.errors import GailkitError
@@ -19,18 +20,18 @@ _SECONDS_WORTH_A_WORKER = 150e-6
 
 
 def with_hardware(settings: Settings, policy: Policy, env: gym.Env) -> Settings:
-    settings = with_device(settings, policy.has_images)
+    settings = with_device(settings, policy.has_images, gpu_of(env) is not None)
     return with_changes(settings, {"rollout.workers": _choose_workers(settings, policy, env)})
 
 
-def with_device(settings: Settings, has_images: bool) -> Settings:
+def with_device(settings: Settings, has_images: bool, is_env_on_gpu: bool = False) -> Settings:
     settings = with_defaults(settings, {"run.threads": max(1, min(4, usable_cores() // 2)) if has_images else 1})
-    return with_changes(settings, {"run.device": choose_device(settings.run.device, has_images)})
+    return with_changes(settings, {"run.device": choose_device(settings.run.device, has_images or is_env_on_gpu)})
 
 
-def choose_device(wish: str, has_images: bool) -> str:
+def choose_device(wish: str, gains_from_gpu: bool) -> str:
     if wish == "auto":
-        return "cuda" if has_images and torch.cuda.is_available() else "cpu"
+        return "cuda" if gains_from_gpu and torch.cuda.is_available() else "cpu"
     if wish == "cuda" and not torch.cuda.is_available():
         raise GailkitError(
             "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu."

@@ -15,6 +15,7 @@ import numpy as np
 
 from gailkit.algorithms import recipe_of
 from gailkit.collectors.episodes import random_episodes
+from gailkit.collectors.on_device import can_act_on_device, gpu_of
 from gailkit.data.attempts import better_attempts
 from gailkit.data.demonstrations import (
     Demonstrations,
@@ -152,6 +153,8 @@ def prepare_task(request: Request, ray: str | None = None, on_stage: Callable[[s
         task = Task(settings, source, time_limit(env), policy, demos, record)
         if not (is_only_one or asks):
             return task
+        if settings.run.device != "cpu" and not asks and can_act_on_device(policy):
+            policy.acting_device = gpu_of(env)
         expert = stack.enter_context(request.asking.opened(env)) if asks else None
         return replace(task, instance=env, expert=expert, close=stack.pop_all().close)
 

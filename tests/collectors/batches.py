@@ -134,6 +134,35 @@ class LikeIsaacLab(TorchCounting, gym.Env):
         return {"policy": self.buffer}, rewards, terminated, truncated, self.extras
 
 
+class Drifting(gym.vector.VectorEnv):
+    """Points that the actions push, on any device. It never reads a tensor's value, as a good simulator does not."""
+
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
+    single_action_space, num_envs, max_episode_steps = spaces.Box(-0.5, 0.5, (2,)), 3, LIMIT
+
+    def __init__(self, device="cpu", has_camera=False, masks=None):
+        leaves = {"place": spaces.Box(-9, 9, (2,))}
+        leaves |= {"camera": spaces.Box(0, 255, (12, 12, 3), np.uint8)} if has_camera else {}
+        self.single_observation_space, self.where, self.has_camera = spaces.Dict(leaves), device, has_camera
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.time = torch.zeros(3, 2).to(self.where), torch.zeros(3).to(self.where)
+        return self._seen(), {}
+
+    def step(self, actions):
+        self.place += actions
+        self.time += 1
+        terminated, truncated = self.place[:, 0].abs() > 0.7, self.time >= LIMIT
+        info = {"final_obs": self._seen(), "final_info": {"is_success": self.place[:, 1] > 0}}
+        rewards, going = self.place.sum(1), ~(terminated | truncated)
+        self.place, self.time = self.place * going[:, None], self.time * going
+        return self._seen(), rewards, terminated, truncated, info
+
+    def _seen(self):
+        camera = (100 + 30 * self.place[:, 1]).to(torch.uint8).reshape(3, 1, 1, 1).expand(3, 12, 12, 3)
+        return {"place": self.place} | ({"camera": camera} if self.has_camera else {})
+
+
 BATCHES = {
     **{mode.name.lower(): partial(gymnasium_batch, mode) for mode in AutoresetMode},
     "sb3": sb3_batch,

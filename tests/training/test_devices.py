@@ -1,16 +1,17 @@
 """Where tensors live. Without a GPU, whole runs take place on a pretend one."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import gailkit
 from gailkit import GailkitError
+from gailkit.collectors.on_device import DeviceEnvironments
 from gailkit.optimizers import OPTIMIZERS, TRPO
 from gailkit.optimizers.batch import Batch
 from gailkit.optimizers.fisher import GeneralFisher
@@ -20,60 +21,15 @@ from gailkit.policies.perception import Perception
 from gailkit.policies.policy import Policy
 from gailkit.training import hardware
 from gailkit.training.hardware import choose_device
+from gailkit.training.pacing import PacedCollector
+from tests.collectors.batches import Drifting
+from tests.pretend_gpu import CPU, META, PretendGPU, Remote, needs_gpu
 from tests.synthetic import ALL_CORES, CAMERA, flat_weights, make_policy, make_rollout, make_settings
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, AnySpaces, tiny_run
 
-aten = torch.ops.aten
-META, CPU = torch.device("meta"), torch.device("cpu")
 BRIEF = {"trpo.cg_steps": 2, "ppo.epochs": 1, "critic.epochs": 1, "cloning.steps": 1, "discriminator.updates": 1}
 BRIEF |= {"off_policy.updates_per_step": 0.25}
 pytestmark = pytest.mark.filterwarnings("ignore:The expert is poor")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-class Remote(torch.Tensor):
-    """A meta tensor that keeps real values out of sight, so that a loss can still be read and a line search run."""
-
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-    def __new__(cls, hidden):
-        layout = {"strides": hidden.stride(), "storage_offset": hidden.storage_offset(), "dtype": hidden.dtype}
-        tensor = torch.Tensor._make_wrapper_subclass(cls, hidden.shape, device=META, **layout)
-        tensor.hidden = hidden
-        return tensor
-
-    def __deepcopy__(self, memo):
-        twin = Remote(self.hidden.clone())
-        return nn.Parameter(twin, self.requires_grad) if isinstance(self, nn.Parameter) else twin
-
-    def tolist(self):
-        return self.hidden.tolist()
-
-    @classmethod
-    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
-        return run_remotely(operator, args, kwargs or {})
-
-
-def run_remotely(operator, args, kwargs):
-    """CUDA's rules: only a copy crosses devices, though a CPU scalar or a CPU index may meet a remote tensor."""
-    operands = args[:1] + args[2:] if operator in (aten.index.Tensor, aten.index_put_.default) else args
-    tensors = [each for each in tree_leaves((operands, kwargs)) if isinstance(each, torch.Tensor)]
-    remote, target = any(isinstance(each, Remote) for each in tree_leaves((args, kwargs))), kwargs.get("device")
-    if not remote and target != META:
-        return operator(*args, **kwargs)
-    copies = operator in (aten.copy_.default, aten._to_copy.default)
-    if remote and not copies and any(each.ndim and not isinstance(each, Remote) for each in tensors):
-        raise RuntimeError(f"{operator} got tensors from two devices")
-    plain_args, plain_kwargs = tree_map_only(Remote, lambda each: each.hidden, (args, kwargs))
-    result = operator(*plain_args, **plain_kwargs | ({"device": CPU} if target else {}))
-    if target == CPU or (operator is aten.copy_.default and not isinstance(args[0], Remote)):
-        return result
-    return return_and_correct_aliasing(operator, args, kwargs, tree_map_only(torch.Tensor, Remote, result))
-
-
-class PretendGPU(TorchDispatchMode):
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        return run_remotely(operator, args, kwargs or {})
 
 
 @pytest.fixture
@@ -130,7 +86,7 @@ def assert_usable_on_a_cpu(run):
 
 
 @pytest.mark.parametrize(
-    ("wish", "has_images", "has_gpu", "device"),
+    ("wish", "gains", "has_gpu", "device"),
     [
         ("auto", False, True, "cpu"),
         ("auto", True, True, "cuda"),
@@ -139,9 +95,9 @@ def assert_usable_on_a_cpu(run):
         ("cuda", False, True, "cuda"),
     ],
 )
-def test_a_wish_is_obeyed_and_auto_takes_a_gpu_only_for_images(monkeypatch, wish, has_images, has_gpu, device):
+def test_a_wish_is_obeyed_and_auto_takes_a_gpu_only_where_it_gains(monkeypatch, wish, gains, has_gpu, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
-    assert choose_device(wish, has_images) == device
+    assert choose_device(wish, gains) == device
 
 
 @pytest.mark.parametrize("device", ["cuda", "mps"])
@@ -199,6 +155,26 @@ def test_images_go_to_the_gpu_unless_the_cpu_is_asked_for(tmp_path, placed, is_f
     assert [policy.device for policy in placed] == [META, CPU]
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
+@pytest.mark.parametrize(
+    ("wish", "optimizer", "has_camera"),
+    [("auto", "trpo", False), ("auto", "sac", False), ("auto", "trpo", True), ("cpu", "trpo", False)],
+)
+def test_a_run_follows_its_environment_to_the_gpu_unless_the_cpu_is_asked_for(
+    tmp_path, placed, monkeypatch, wish, optimizer, has_camera
+):
+    devices, play = set(), DeviceEnvironments._play
+    monkeypatch.setattr(DeviceEnvironments, "_play", lambda *given: devices.add(given[1].device) or play(*given))
+    demos = gailkit.collect_demos(partial(Drifting, "cpu", has_camera), lambda seen: -seen["place"], episodes=2)
+    # Off-policy updates run in a thread of their own, and the pretend GPU holds for one thread only.
+    monkeypatch.setattr(PacedCollector, "meanwhile", lambda collector, actor, work: work())
+    env = partial(Drifting, META, has_camera)
+    run = pretend_run(tmp_path, wish, demos, {"rollout.envs": 3}, env=env, optimizer=optimizer)
+    assert devices == (set() if wish == "cpu" else {META})
+    assert_usable_on_a_cpu(run)
+
+
 def test_the_pretend_gpu_notices_a_tensor_left_on_the_cpu(tmp_path, placed, monkeypatch):
     tensor = Policy.tensor
     monkeypatch.setattr(Policy, "tensor", lambda policy, array: tensor(policy, array).cpu())
@@ -233,6 +209,15 @@ def test_images_are_encoded_on_a_gpu(tmp_path, optimizer, workers):
     demos = gailkit.collect_demos(camera, lambda observation: int(observation["mode"]), episodes=2)
     settings = {"run.device": "cuda", "rollout.workers": workers}
     assert_usable_on_a_cpu(tiny_run(tmp_path, demos, settings, env=camera, optimizer=optimizer))
+
+
+@needs_gpu
+@pytest.mark.parametrize("has_camera", [False, True])
+@pytest.mark.parametrize("optimizer", ["trpo", "sac"])
+def test_an_environment_on_a_gpu_trains_there(tmp_path, optimizer, has_camera):
+    env = partial(Drifting, "cuda", has_camera)
+    demos = gailkit.collect_demos(env, lambda seen: -seen["place"], episodes=2)
+    assert_usable_on_a_cpu(brief_run(tmp_path, "auto", demos, {"rollout.envs": 3}, env=env, optimizer=optimizer))
 
 
 def batch_on(device, policy, dtype):

@@ -29,6 +29,8 @@ class EnvBatch:
 
     resets_late = False
     """Whether the call after an episode's end is spent on the reset."""
+    device: Any = None
+    """Where its tensors are, as of the latest reset. None if it gives NumPy arrays."""
 
     def __init__(self, env: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
         self.env, self.count, self.action_space = env, int(attribute(env, "num_envs")), action_space

@@ -21,16 +21,20 @@ class GymnasiumBatch(EnvBatch):
         spaces = (attribute(env, f"single_{kind}_space") for kind in ("observation", "action"))
         super().__init__(env, *spaces)
         self.mode, self.resets_late = mode, mode is AutoresetMode.NEXT_STEP
-        self._device: Any = None
         self._info: dict[str, Any] = {}
 
     def successes(self, rows: np.ndarray) -> list[bool | None]:
-        going, final = _success_columns(self._info), _success_columns(self._info.get("final_info", self._info))
-        infos = (
-            {key: values[row] for key, values, given in (final if self._was_reset[row] else going) if given[row]}
-            for row in rows
-        )
-        return [success_in(info) for info in infos] if going or final else [None] * len(rows)
+        going, final = successes_in(self._info, rows), successes_in(_ending_info(self._info), rows)
+        return [after if self._was_reset[row] else now for row, now, after in zip(rows, going, final, strict=True)]
+
+    def step_on_device(self, actions: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """A step with tensors, of which nothing is read, since that would wait for the device. They may be overwritten.
+
+        It gives the observations, the whole batch's final ones or None, and columns [B] by their names.
+        """
+        raw, rewards, terminated, truncated, info = self.env.step(actions)
+        flags = {key: value for key, value in _ending_info(info).items() if key.removeprefix("_") in SUCCESS_KEYS}
+        return raw, _final_in(info), {"reward": rewards, "terminated": terminated, "truncated": truncated, **flags}
 
     def render(self) -> Any:
         frames = on_host(self.env.render())
@@ -38,7 +42,7 @@ class GymnasiumBatch(EnvBatch):
 
     def _reset(self, seed: int | None) -> Any:
         observations, self._info = self.env.reset(seed=seed)
-        self._device = _device_of(observations)
+        self.device = _device_of(observations)
         return observations
 
     def _step(self, actions: np.ndarray) -> BatchStep:
@@ -62,7 +66,7 @@ class GymnasiumBatch(EnvBatch):
 
     def _final_in_info(self, ended: np.ndarray) -> "Nested | None":
         """Gymnasium gives an object for each environment that ended. Simulators on a GPU give the whole batch."""
-        final = next((self._info[key] for key in _FINAL_KEYS if key in self._info), None)
+        final = _final_in(self._info)
         if isinstance(final, np.ndarray) and final.dtype == object:
             return self._stacked(final[ended])
         return None if final is None else map_leaves(lambda values: values[ended], self._observations(final))
@@ -77,11 +81,11 @@ class GymnasiumBatch(EnvBatch):
 
     def _as_taken(self, actions: np.ndarray) -> Any:
         """An environment that gives tensors takes tensors, on the same device."""
-        if self._device is None:
+        if self.device is None:
             return actions
         import torch
 
-        return torch.as_tensor(actions, device=self._device)
+        return torch.as_tensor(actions, device=self.device)
 
     def _masks(self) -> Any:
         method = attribute(self.env, "action_masks")
@@ -91,10 +95,21 @@ class GymnasiumBatch(EnvBatch):
         return self.env.unwrapped.call(method, *arguments)
 
 
-def _success_columns(info: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-    """Each key for success, with its values [B] and the flags [B] of the environments that gave one."""
-    columns = [(key, on_host(info[key])) for key in SUCCESS_KEYS if key in info]
-    return [(key, values, on_host(info.get(f"_{key}", np.ones(len(values), bool)))) for key, values in columns]
+def successes_in(info: Mapping[str, Any], rows: np.ndarray) -> list[bool | None]:
+    """A key for success has values [B]. With `_` before it, it flags the environments that gave one."""
+    values = {key: on_host(info[key]) for key in SUCCESS_KEYS if key in info}
+    if not values:
+        return [None] * len(rows)
+    given = {key: on_host(info.get(f"_{key}", np.ones(len(values[key]), bool))) for key in values}
+    return [success_in({key: values[key][row] for key in values if given[key][row]}) for row in rows]
+
+
+def _ending_info(info: Mapping[str, Any]) -> Mapping[str, Any]:
+    return info.get("final_info", info)
+
+
+def _final_in(info: Mapping[str, Any]) -> Any:
+    return next((info[key] for key in _FINAL_KEYS if key in info), None)
 
 
 def _device_of(observations: Any) -> Any:
