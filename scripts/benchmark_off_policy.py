@@ -25,7 +25,7 @@ from benchmarking import (
     swept,
 )
 from learning_page import GOAL, PEER_RESULTS, times_table
-from learning_protocol import POSITIONS, SEEDS, Row
+from learning_protocol import POSITIONS, SECOND_SEEDS, SEEDS, Row
 
 import gailkit
 from gailkit.evaluation.scores import normalized_score, random_policy_curve
@@ -60,6 +60,8 @@ PEER_STEPS, WIDTH, BATCH, RATE, GAMMA, TARGET_RATE = 8000, 128, 128, 1e-3, 0.98,
 SLOW_STEP_SECONDS = 0.005
 SLOW_RUNS = {"sac": (30_000, 12), "trpo": (600_000, 24)}
 """Each optimizer's steps, which are those of its benchmark, and its evaluations."""
+SLOW_SEEDS = {"sac": SECOND_SEEDS, "trpo": SEEDS}
+"""The first seeds had a part in tuning the off-policy learners."""
 
 
 def _results() -> dict[str, dict[str, Any]]:
@@ -70,7 +72,7 @@ def write_tables() -> None:
     """A row needs all its seeds, because a mean over those that finished first would mislead."""
     results, scores, peers = _results(), [], []
     for row in ROWS:
-        if all(runs := [results.get(row.name("gail", seed), {}) for seed in SEEDS]):
+        if all(runs := [results.get(row.name("gail", seed), {}) for seed in SECOND_SEEDS]):
             found = [run["score"] for run in runs]
             floor = f"{row.floor}{', **missed**' * (mean(found) < row.floor)}" if row.floor else ""
             each, last = ", ".join(f"{score:.2f}" for score in found), mean(run["last_score"] for run in runs)
@@ -85,8 +87,9 @@ def write_tables() -> None:
             )
             times = f"{our_time:.0f} s", f"{their_time:.0f} s", f"{their_time / our_time:.1f}"
             peers.append([name.upper(), task, f"{ours:.0f}", f"{theirs:.0f}", *times])
-    slowed = {name: [results.get(f"{name} / slow / {seed}") for seed in SEEDS] for name in SLOW_RUNS}
-    plain = {"sac": [results.get(ROWS[0].name("gail", seed)) for seed in SEEDS], "imitation": read_lines(PEER_RESULTS)}
+    slowed = {name: [results.get(f"{name} / slow / {seed}") for seed in SLOW_SEEDS[name]] for name in SLOW_RUNS}
+    on_hopper = [results.get(ROWS[0].name("gail", seed)) for seed in SECOND_SEEDS]
+    plain = {"sac": on_hopper, "imitation": read_lines(PEER_RESULTS)}
     blocks = {
         "slow": times_table("Optimizer", slowed),
         "plain": times_table("Learner", plain),
@@ -114,7 +117,7 @@ def scores(data: Path, out: Path, jobs: int | None, only: tuple[str, ...]) -> No
         name: row.settings_of("gail", seed)
         | {"demos.files": [f"{(data if '/' in row.task else DOCS.with_name('demos')) / row.task}.h5"]}
         for row in ROWS
-        for seed in SEEDS
+        for seed in SECOND_SEEDS
         if (name := row.name("gail", seed)) not in done and any(text in name for text in only or [""])
     }
     for name, outcome in swept(missing, out, jobs=jobs):
@@ -163,7 +166,7 @@ def _time_to_goal(demos: Path, optimizer: str, seed: int) -> dict[str, Any]:
 def slow(data: Path, only: str) -> None:
     """SAC against TRPO on one Hopper that sleeps for 5 ms in each step."""
     for optimizer in SLOW_RUNS:
-        for seed in SEEDS:
+        for seed in SLOW_SEEDS[optimizer]:
             if only in (name := f"{optimizer} / slow / {seed}") and name not in _results():
                 result = _time_to_goal(data / "paper-demos" / "Hopper-v5.h5", optimizer, seed)
                 append_line(RESULTS, {"name": name, **result})

@@ -28,7 +28,7 @@ import gailkit
 Figures = dict[str, float]
 TASKS = ("Hopper-v5", "Walker2d-v5")
 PHASES = ("collect", "score", "policy", "fits", "check")
-STEPS_PER_CHECK = 75_000  # As in a default run on Hopper.
+STEPS = 300_000
 
 
 def bare_stepping(env_id: str, steps: int = 20_000) -> float:
@@ -55,26 +55,25 @@ def _step_alone(env_id: str, steps: int, seed: int, together: Any, rates: Any) -
     rates.put(steps / (time.perf_counter() - start))
 
 
-def training(demos: list[Path], steps: int = 2 * STEPS_PER_CHECK, settings: Any = None, **arguments: Any) -> Figures:
-    """The whole loop after the cloning start. Evaluations count in the time, and not in the steps."""
-    log, worker_bytes = [], [0]
+def training(demos: list[Path], steps: int = STEPS, settings: Any = None, **arguments: Any) -> Figures:
+    """The whole loop after the cloning start. Every evaluation counts in the time, and not in the steps."""
+    log, worker_bytes, start = [], [0], time.perf_counter()
 
     def observe(metrics: Figures) -> None:
         log.append(metrics)
         if "check_distance" in metrics:
             worker_bytes.extend(child.memory_info().rss for child in psutil.Process().children())
 
-    settings = {"selection.checks": max(1, steps // STEPS_PER_CHECK), **(settings or {})}
     with tempfile.TemporaryDirectory() as folder:
         gailkit.train(demos, out=folder, steps=steps, settings=settings, callback=observe, **arguments)
-    seconds = log[-1]["seconds"] - log[0]["seconds"]
+    seconds = log[-1]["seconds"] - log[0]["seconds"] + log[0]["seconds_check"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "steps_per_second": log[-1]["env_steps"] / seconds,
-        "start_seconds": log[0]["seconds"],
+        "start_seconds": time.perf_counter() - start - seconds,
         "learner_mb": peak / 1e6,
         "worker_mb": max(worker_bytes) / 1e6,
-        **{phase: sum(each[f"seconds_{phase}"] for each in log[1:]) / seconds for phase in PHASES},
+        **{phase: sum(each.get(f"seconds_{phase}", 0) for each in log) / seconds for phase in PHASES},
     }
 
 
@@ -82,7 +81,8 @@ def beside_bare_stepping(demos: Path, core: str) -> Figures:
     """A shared machine's speed drifts, so the baseline is measured just before and just after each run."""
     before, figures, after = bare_stepping(demos.stem), training([demos], policy=core), bare_stepping(demos.stem)
     bare = (before + after) / 2
-    return figures | {"bare": bare, "share": figures["steps_per_second"] / bare}
+    whole = STEPS / (figures["start_seconds"] + STEPS / figures["steps_per_second"])
+    return figures | {"bare": bare, "share": figures["steps_per_second"] / bare, "whole_share": whole / bare}
 
 
 def recurrent_ppo(env_id: str, threads: int) -> Figures:
@@ -172,14 +172,15 @@ def measurements(demos: Path) -> dict[str, Callable[[], Figures]]:
         "critic.epochs": 5,
         "policy.width": 64,
         "policy.memory": 64,
+        "selection.checks": 1,
     }
-    found["lstm ppo"] = partial(training, hopper, STEPS_PER_CHECK, equal, policy="lstm", optimizer="ppo")
+    found["lstm ppo"] = partial(training, hopper, 75_000, equal, policy="lstm", optimizer="ppo")
     for threads in (1, 2):
         found[f"peer, {threads}"] = partial(recurrent_ppo, "Hopper-v5", threads)
     for window in (32, 1000):
         found[f"fisher {window}"] = partial(fisher_product, window)
     found["10x environments"] = partial(
-        training, hopper, 3 * 320 * 128, settings={"rollout.envs": 320, "rollout.steps": 128}, policy="gru"
+        training, hopper, settings={"rollout.envs": 320, "rollout.steps": 128}, policy="gru"
     )
     found["10x demos"] = partial(training, 10 * hopper, policy="gru")
     return found
@@ -194,7 +195,8 @@ def tables(figures: dict[str, Figures]) -> list[str]:
         for task in TASKS:
             run = figures[f"{core} {task}"]
             rates = [f"{run[key]:,.0f}" for key in ("steps_per_second", "bare")]
-            loop.append([f"{core.upper()} + TRPO, {task}", *rates, *(f"{run[key]:.0%}" for key in ("share", *PHASES))])
+            shares = [f"{run[key]:.0%}" for key in ("share", "whole_share", *PHASES)]
+            loop.append([f"{core.upper()} + TRPO, {task}", *rates, *shares])
     for name, each in figures.items():
         if name.startswith("peer"):
             peers.append(
@@ -208,10 +210,10 @@ def tables(figures: dict[str, Figures]) -> list[str]:
             label = name if name.startswith("10x") else "32 environments, 10,000 demonstrated steps"
             scaling.append([label, f"{1e6 / rate(name):.0f} µs", f"{each['start_seconds']:.1f} s", *memory])
     return [
-        markdown_table(["Run", "Steps/s", "Bare steps/s", "Share of bare", *PHASES], loop),
+        markdown_table(["Run", "Steps/s", "Bare steps/s", "Share of bare", "With the start", *PHASES], loop),
         markdown_table(["RecurrentPPO's threads", "Its steps/s", "gailkit's steps/s", "Ratio"], peers),
         markdown_table(["Window", "GRUCell, rebuilt", "GRUCell, graph kept", "Fast route", "Ratio"], fisher),
-        markdown_table(["GRU + TRPO, Hopper-v5", "Time per step", "Cloning start", "Learner", "Each worker"], scaling),
+        markdown_table(["GRU + TRPO, Hopper-v5", "Time per step", "Start", "Learner", "Each worker"], scaling),
     ]
 
 

@@ -298,7 +298,8 @@ class OffPolicySettings(Section):
     replay_size: Count = 200_000
     """Steps that the replay holds. Once it is full, each new step replaces the oldest."""
     updates_per_step: Annotated[Positive, BY_TASK] = 0.5
-    """The critic's gradient steps for each environment step. Default: 0.5, and fewer with over 32 environments."""
+    """The critic's gradient steps for each environment step. Default: 1 in a run of up to 30,000 steps, and 0.5 from
+    60,000 or with `naf` and `dqn`. Fewer with over 32 environments."""
     batch_size: Annotated[Count, BY_TASK] = 128
     """Steps in a batch. Default: 128, or 256 with a recurrent policy, whose steps come in windows."""
     demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
@@ -306,13 +307,14 @@ class OffPolicySettings(Section):
     burn_in: CountOrZero = 8
     """Steps before a window that only bring a recurrent state up to date."""
     learning_rate: Annotated[Positive, BY_TASK] = 3e-4
-    """Adam's step size for the policy. It shrinks over the second half of the run. Default: 0.0003, or 0.0005 with
-    `naf` and `dqn`."""
-    target_rate: Fraction = 0.02
-    """How far the target networks move towards the learning ones, for each update."""
+    """Adam's step size for the policy. It shrinks over the second half of the run. Default: 0.0003, and less in a run
+    of over 30,000 updates; 0.0005 with `naf` and `dqn`."""
+    target_rate: Annotated[Fraction, BY_TASK] = 0.05
+    """How far the target networks move towards the learning ones, for each update. Default: 0.05, or 0.02 with `naf`
+    and `dqn`."""
     policy_delay: Count = 2
     """The critic's updates for each of the policy's, in `sac`, `td3` and `ddpg`."""
-    target_entropy: float = -0.5
+    target_entropy: float = -0.75
     """What `sac` steers the entropy to, for each action entry, where its range is [-1, 1]."""
     target_noise: Weight = 0.2
     """The deviation of the noise on the target's action in `td3`, relative to that of the demonstrated actions."""
@@ -333,8 +335,9 @@ class SelectionSettings(Section):
     by: Literal["auto", "distance", "success", "return", "last"] = "auto"
     """What chooses the `best` checkpoint. `auto` is the distance to the demos, which needs neither reward nor success
     flag, the return for `rl`, and the last for `dagger`."""
-    checks: Count = 8
-    """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint."""
+    checks: Annotated[Count, BY_TASK] = 8
+    """Evaluations in a run, after the one at its start. Each tries the policy as the `best` checkpoint. Default: 8, or
+    as few as 4 where long episodes would make them over a tenth of an on-policy run's steps."""
     episodes: Annotated[Count, BY_TASK] = 8
     """Greedy episodes in an evaluation. Training never learns from them. Default: about 4,000 steps' worth, from 8
     to 48 episodes; 8 with images."""

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class HeldOutSelection:
     def follow(self, policy: Policy, iteration: int) -> None:
         """The policy itself is tried, and no average of it."""
 
-    def evaluate(self, stoppable: Stoppable, position: Metrics) -> Metrics:
+    def evaluate(self, stoppable: Stoppable, position: Metrics, on_played: Callable[[], None]) -> Metrics:
         errors, trained_on = action_errors(self.policy, self.held_out), self.cloning.demos
         fitted = action_errors(self.policy, trained_on[: max(len(self.held_out), _MOST_SHOWN_STEPS)])
         cost = self._plan_loss() if self.policy.head.modes > 1 else float(errors.policy.mean())

@@ -15,12 +15,13 @@ from gailkit.settings.toml import with_defaults
 ENVS = 4
 """A run has few steps, and each environment must still see many whole episodes."""
 _ROLLOUT, _WARMUP_STEPS = 64, 1000
-_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
+_LEAST_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
+_ENOUGH_UPDATES, _POLICY_RATE = 30_000, 3e-4
 _MOST_ENVS_AT_FULL_RATE = 32
 # No trust region limits a step here, and the policy follows every error of the critic.
 _HELD_NEAR_THE_DEMOS = {"cloning.weight": 3.0, "cloning.half_life": 0.5}
 # The policy is part of the one critic, so it must keep up with it, and errors in V add up over the horizon unchecked.
-_DUELING = {"critic.gamma": 0.98, "off_policy.learning_rate": 5e-4}
+_DUELING = {"critic.gamma": 0.98, "off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
@@ -73,16 +74,24 @@ def off_policy_preset(
         "discriminator.updates": max(1, round(rate * rollout / _STEPS_PER_DISCRIMINATOR_UPDATE)),
         "discriminator.batch_size": 128,
         "discriminator.replay": -(-settings.off_policy.replay_size // rollout),
-        "off_policy.updates_per_step": rate * _UPDATES_PER_STEP,
+        "off_policy.updates_per_step": rate * _LEAST_UPDATES_PER_STEP,
         "off_policy.batch_size": 256 if policy.state_size else 128,
         "off_policy.first_epsilon": 0.1 if is_cloned else 1.0,
         "selection.averaged_updates": 16,
     }
     if isinstance(policy.actions, ContinuousActions) and not settings.cloning.anchor:
         preset |= _HELD_NEAR_THE_DEMOS
-    if issubclass(learner, Dueling):
-        preset |= _DUELING
-    return preset
+    return preset | (_DUELING if issubclass(learner, Dueling) else _by_run_length(settings.run.steps, rate))
+
+
+def _by_run_length(steps: int, rate: float) -> dict[str, Any]:
+    """A short run gets up to one update for each step. A long one has time for a slower, steadier policy."""
+    per_step = rate * min(1.0, max(_LEAST_UPDATES_PER_STEP, _ENOUGH_UPDATES / max(1, steps)))
+    slowing = _ENOUGH_UPDATES / max(_ENOUGH_UPDATES, per_step * steps)
+    return {
+        "off_policy.updates_per_step": round(per_step, 4),
+        "off_policy.learning_rate": float(f"{_POLICY_RATE * slowing:.2g}"),
+    }
 
 
 def advice_on_speed(settings: Settings, policy: Policy, metrics: Metrics) -> str | None:

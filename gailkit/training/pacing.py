@@ -25,6 +25,7 @@ class PacedCollector:
         self.episode_metrics: Metrics = {}
         """The metrics of the episodes that ended in the latest rollout."""
         self._is_collecting = False
+        self._held_back: Actor | None = None
         self._wait: Callable[[], object]
 
     def collect(self, actor: Actor) -> Trajectories:
@@ -43,9 +44,17 @@ class PacedCollector:
 
         Acting needs neither the critic nor the discriminator, so they learn while the workers step.
         """
-        if not self.schedule.evaluation_is_due:
+        if self.schedule.evaluation_is_due:
+            self._held_back = actor
+        else:
             self._start(actor)
         self.clock.switch("fits")
+
+    def release(self) -> None:
+        """An evaluation has played its episodes. The rollout that waited for it runs while they are judged."""
+        actor, self._held_back = self._held_back, None
+        if actor is not None and not self.schedule.is_over:
+            self._start(actor)
 
     def meanwhile(self, actor: Actor, work: Callable[[], Metrics]) -> Metrics:
         """Do the work while the next rollout is collected, with the actor that the next `collect` will bring."""

@@ -14,7 +14,7 @@ from gailkit.data.demonstrations import Demonstrations
 from gailkit.envs.actions import ContinuousActions
 from gailkit.maths.moments import center_and_scale
 from gailkit.policies.policy import Policy
-from gailkit.settings.schema import Settings
+from gailkit.settings.schema import SelectionSettings, Settings
 from gailkit.settings.toml import with_defaults
 from gailkit.training.off_policy import learner_of, off_policy_preset, with_off_policy_budget
 
@@ -72,7 +72,7 @@ HISTORY: Preset = {
 }
 _MOST_INPUTS_WITH_HISTORY = 32
 _SPAN_WITHOUT_DEMOS = 200
-_EVALUATION_STEPS = 4000
+_EVALUATION_STEPS, _EVALUATION_SHARE, _LEAST_CHECKS = 4000, 0.1, 4
 
 
 def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | None) -> Settings:
@@ -110,7 +110,17 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     settings = _with_budget(settings, policy)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
-    return with_defaults(settings, defaults)
+    settings = with_defaults(settings, defaults)
+    return settings if learner else _with_affordable_checks(settings, demos)
+
+
+def _with_affordable_checks(settings: Settings, demos: Demonstrations | None) -> Settings:
+    """Where episodes are long, the evaluations of a short run would take a large part of its time."""
+    steps = 0 if demos is None else settings.selection.episodes * demos.endings.lengths.mean()
+    if steps <= _EVALUATION_STEPS or not recipe_of(settings).has_optimizer:
+        return settings
+    checks = max(_LEAST_CHECKS, round(_EVALUATION_SHARE * settings.run.steps / steps))
+    return with_defaults(settings, {"selection.checks": min(checks, SelectionSettings().checks)})
 
 
 def _recur(demos: Demonstrations | None) -> bool:

@@ -88,7 +88,7 @@ class Runner:
         state, schedule = self.state, self.state.schedule
         with self.clock("check"):
             if schedule.evaluation_is_due:
-                metrics = metrics | state.selection.evaluate(self._stoppable, schedule.position)
+                metrics = metrics | state.selection.evaluate(self._stoppable, schedule.position, self.collector.release)
         metrics = {**schedule.position, "seconds": self.checkpointer.seconds, **metrics, **self.clock.take()}
         self.checkpointer.log(metrics)
         self._track(metrics)

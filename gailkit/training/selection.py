@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,9 +61,11 @@ class Selection:
         for kept, present in zip(self.candidate.buffers(), policy.buffers(), strict=True):
             kept.copy_(present)  # DAgger scales the inputs anew in each round.
 
-    def evaluate(self, stoppable: Stoppable, position: Metrics) -> Metrics:
+    def evaluate(self, stoppable: Stoppable, position: Metrics, on_played: Callable[[], None]) -> Metrics:
+        """`on_played` is called as soon as the environments are free again."""
         with stoppable():
             played = self.environments.play(self.player, self.candidate.actor(), self.seeds)
+        on_played()
         return self._judge(played, position)
 
     def pack(self) -> dict[str, Any]:

@@ -118,3 +118,9 @@ def test_sac_pays_for_entropy_and_steers_it_to_the_target(target):
     assert learner.metrics["entropy"] == pytest.approx(2 * entropy)
     assert math.log(learner.temperature / before) == pytest.approx(1e-3 * (target - entropy), rel=1e-4)
     assert learner.policy.head.constants.grad.tolist() == pytest.approx([-learner.temperature] * 2)
+
+
+def test_the_temperature_stops_falling_while_the_noise_is_still_too_large():
+    learner, batch = with_planes(SAC, [0.0, 0.0], [0.0, 0.0], target_entropy=-1e4)
+    learner.policy_loss(Gaussian(batch.sequences.distribution(learner.policy).outputs), batch)
+    assert learner.temperature == 1e-4

@@ -108,3 +108,33 @@ def test_settings_that_cannot_fit_are_refused_before_any_work(tmp_path, settings
 
 def test_a_replay_that_the_run_could_never_fill_costs_nothing(tmp_path):
     assert tiny_run(tmp_path, settings={"discriminator.replay": 10**11}).is_dir()
+
+
+@pytest.mark.parametrize(
+    ("changes", "checks"),
+    [
+        ({"run.steps": 600_000}, 8),
+        ({"run.steps": 400_000}, 5),
+        ({"run.steps": 100_000}, 4),
+        ({"run.steps": 100_000, "selection.episodes": 20}, 8),
+        ({"run.steps": 100_000, "selection.checks": 12}, 12),
+    ],
+)
+def test_long_evaluations_take_about_a_tenth_of_a_short_run(changes, checks):
+    """40 episodes of Pendulum are 8,000 steps."""
+    assert settled({"selection.episodes": 40} | changes, PENDULUM_DEMOS).selection.checks == checks
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"run.steps": 10_000}, (1, 3e-4)),
+        ({"run.steps": 40_000}, (0.75, 3e-4)),
+        ({"run.steps": 200_000}, (0.5, 9e-5)),
+        ({"run.steps": 200_000, "rollout.envs": 128}, (0.125, 3e-4)),
+        ({"run.steps": 10_000, "run.optimizer": "naf"}, (0.5, 5e-4)),
+    ],
+)
+def test_a_short_off_policy_run_updates_more_often_and_a_long_one_more_gently(changes, expected):
+    own = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS).off_policy
+    assert (own.updates_per_step, own.learning_rate) == expected

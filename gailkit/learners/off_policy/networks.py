@@ -15,8 +15,14 @@ class Ensemble(nn.Module):
     (Ball and others, 2023, https://arxiv.org/abs/2302.02948).
     """
 
+    gain: Tensor
+    shift: Tensor
+
     def __init__(self, members: int, inputs: int, width: int, outputs: int = 1) -> None:
         super().__init__()
+        # They change nothing, but torch's layer_norm is twice as fast on a CPU when it is given both.
+        self.register_buffer("gain", torch.ones(width), persistent=False)
+        self.register_buffer("shift", torch.zeros(width), persistent=False)
         self.layers: Any = nn.ModuleList(_Layer(members, *shape) for shape in pairwise([inputs, width, width, outputs]))
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -24,7 +30,7 @@ class Ensemble(nn.Module):
         values = inputs.expand(len(last.weight), -1, -1)
         for layer in hidden:
             values = torch.baddbmm(layer.bias, values, layer.weight)
-            values = torch.layer_norm(values, values.shape[-1:]).relu_()
+            values = torch.layer_norm(values, values.shape[-1:], self.gain, self.shift).relu_()
         if last.weight.shape[-1] == 1:  # A batched product with one column is slower than this.
             return (values * last.weight.mT).sum(-1, keepdim=True) + last.bias
         return torch.baddbmm(last.bias, values, last.weight)

@@ -19,6 +19,8 @@ from gailkit.policies.sequences import Sequences
 from gailkit.runs.metrics import Metrics
 
 _FIRST_TEMPERATURE = 0.02
+# The noise takes thousands of updates to shrink. A temperature that fell all that time would take as long to return.
+_LEAST_TEMPERATURE = 1e-4
 _TEMPERATURE_RATE = 1e-3
 _ENTROPY_OF_UNIT_NOISE = 0.5 * math.log(2 * math.pi * math.e)
 
@@ -34,7 +36,7 @@ class SAC(DDPG):
     def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:
         entropy = self._entropy()
         shortfall = self.settings.off_policy.target_entropy - entropy.item() / self.policy.actions.size
-        self.temperature *= math.exp(_TEMPERATURE_RATE * shortfall)
+        self.temperature = max(_LEAST_TEMPERATURE, self.temperature * math.exp(_TEMPERATURE_RATE * shortfall))
         return -self.value_of(self._sample(distribution), batch) - self.temperature * entropy
 
     @property
