@@ -1,7 +1,7 @@
 """Gradient descent with Adam."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -34,13 +34,17 @@ class Adam:
 
     def descend(self, loss: Tensor, learning_rate: float, extra_gradient: Tensor | None = None) -> None:
         """One step down `loss`. If the gradient is not finite, it raises and leaves the weights as they are."""
-        (gradient,) = gradients_for(loss, self)
-        self.step(gradient if extra_gradient is None else gradient.add_(extra_gradient), loss, learning_rate)
+        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        gradient = torch.cat([each.reshape(-1) for each in found])
+        self._move(gradient if extra_gradient is None else gradient.add_(extra_gradient), learning_rate, loss.item())
 
-    def step(self, gradient: Tensor, loss: Tensor, learning_rate: float) -> None:
-        """The same, given the loss's gradient as one vector, which this overwrites."""
+    def apply(self, gradients: Mapping[Tensor, Tensor], learning_rate: float) -> None:
+        """The same, given the gradient of each weight."""
+        self._move(torch.cat([gradients[each].reshape(-1) for each in self.parameters]), learning_rate)
+
+    def _move(self, gradient: Tensor, learning_rate: float, loss: float = 0.0) -> None:
         norm = torch.linalg.vector_norm(gradient).item()
-        if not math.isfinite(norm + loss.item()):
+        if not math.isfinite(norm + loss):
             raise GailkitError(
                 f"The {self.name}'s loss or gradient is not finite, so its weights were left as they were. "
                 "Look for extreme values in the demos and the environment, or lower its learning rate."
@@ -55,13 +59,6 @@ class Adam:
         with torch.no_grad():
             for parameter, step in zip(self.parameters, self._steps, strict=True):
                 parameter.sub_(step, alpha=learning_rate * root_bias / mean_bias)
-
-
-def gradients_for(loss: Tensor, *adams: Adam) -> list[Tensor]:
-    """The gradient for each one's weights, as a vector, from one backward pass."""
-    parameters = [parameter for adam in adams for parameter in adam.parameters]
-    found = iter(torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True))
-    return [torch.cat([next(found).reshape(-1) for _ in adam.parameters]) for adam in adams]
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """Each learner's equations, against values worked out by hand."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -81,6 +82,10 @@ class Planes(nn.Module):
     def forward(self, features, actions):
         return self.heights[:, None] + actions.flatten(0, -2) @ self.slopes
 
+    def run(self, features, actions):
+        outputs = self(features, actions)[..., None]
+        return SimpleNamespace(outputs=outputs, pull_to_inputs=lambda slopes, count: slopes.sum(0) * self.slopes)
+
 
 def with_planes(kind, heights, slopes, steps=1, **settings):
     """The actions lie in [-1, 1] x [0, 5], and the policy's mean is the middle of that whatever it sees."""
@@ -105,22 +110,20 @@ def test_td3_takes_the_lesser_critic_at_an_action_with_clipped_noise():
 )
 def test_an_action_beyond_a_bound_feels_only_a_slope_that_leads_back(action, gradient):
     learner, batch = with_planes(DDPG, [0.0], [2.0, -3.0])
-    actions = torch.tensor([[action]], requires_grad=True)
-    learner.value_of(actions, batch).backward()
-    assert actions.grad.flatten().tolist() == pytest.approx(gradient)
+    assert learner.value_slopes(torch.tensor([action]), batch).flatten().tolist() == pytest.approx(gradient)
 
 
 @pytest.mark.parametrize("target", [-1.0, 1.0])
 def test_sac_pays_for_entropy_and_steers_it_to_the_target(target):
     learner, batch = with_planes(SAC, [0.0, 0.0], [0.0, 0.0], target_entropy=target)
     entropy, before = torch.distributions.Normal(0, math.exp(-1)).entropy().item(), learner.temperature
-    learner.policy_loss(Gaussian(batch.sequences.distribution(learner.policy).outputs), batch).backward()
+    slopes = learner.policy_slopes(Gaussian(batch.sequences.distribution(learner.policy).outputs[0]), batch)
     assert learner.metrics["entropy"] == pytest.approx(2 * entropy)
     assert math.log(learner.temperature / before) == pytest.approx(1e-3 * (target - entropy), rel=1e-4)
-    assert learner.policy.head.constants.grad.tolist() == pytest.approx([-learner.temperature] * 2)
+    assert slopes[0].tolist() == pytest.approx([0, 0, -learner.temperature, -learner.temperature])
 
 
 def test_the_temperature_stops_falling_while_the_noise_is_still_too_large():
     learner, batch = with_planes(SAC, [0.0, 0.0], [0.0, 0.0], target_entropy=-1e4)
-    learner.policy_loss(Gaussian(batch.sequences.distribution(learner.policy).outputs), batch)
+    learner.policy_slopes(Gaussian(batch.sequences.distribution(learner.policy).outputs[0]), batch)
     assert learner.temperature == 1e-4

@@ -20,7 +20,6 @@ from gailkit.learners.on_policy import step_scale
 from gailkit.maths.descent import Adam
 from gailkit.maths.seeds import stream
 from gailkit.policies.actor import Actor
-from gailkit.policies.distributions import Distribution
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import Sequences
 from gailkit.rewards import Reward
@@ -70,7 +69,7 @@ class OffPolicyLearner:
         raise NotImplementedError
 
     def descend(self, batch: Batch) -> Tensor:
-        """One gradient step. It returns the critic's loss."""
+        """One gradient step, by the passes of `passes.py`. It returns the critic's loss."""
         raise NotImplementedError
 
     def actor(self) -> Actor:
@@ -88,6 +87,7 @@ class OffPolicyLearner:
         updates = max(1, round(self.settings.off_policy.updates_per_step * fresh.valid.size))
         return self.meanwhile(self.actor(), partial(self._learn, updates, reward)) | metrics
 
+    @torch.no_grad()
     def _learn(self, updates: int, reward: Reward) -> Metrics:
         for done in range(0, updates, _MOST_UPDATES_IN_A_ROUND):
             count = min(updates - done, _MOST_UPDATES_IN_A_ROUND)
@@ -112,16 +112,18 @@ class OffPolicyLearner:
     def policy_rate(self) -> float:
         return self.settings.off_policy.learning_rate * step_scale(self.progress)
 
-    def with_cloning(self, loss: Tensor, distribution: Distribution, batch: Batch) -> Tensor:
-        """`loss` plus the cloning term."""
-        if self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows):
-            head, cloned = self.policy.head, batch.cloned_actions
-            if self.settings.cloning.fit != "broad":
-                cloned = head.nearest_target(distribution, cloned)
-            loss = loss + (batch.cloning_weights * head.cloning_loss(distribution, cloned)).mean()
-        return loss
+    @torch.enable_grad()
+    def cloning_slopes(self, outputs: Tensor, batch: Batch) -> Tensor | float:
+        """d cloning term / d outputs, for the policy's outputs [L x W, K]."""
+        if not (self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows)):
+            return 0.0
+        head, cloned, outputs = self.policy.head, batch.cloned_actions.flatten(0, 1), outputs.detach().requires_grad_()
+        distribution = head.distribution(outputs)
+        if self.settings.cloning.fit != "broad":
+            cloned = head.nearest_target(distribution, cloned)
+        weights = batch.cloning_weights.flatten() / len(outputs)
+        return torch.autograd.grad(head.cloning_loss(distribution, cloned), outputs, weights)[0]
 
-    @torch.no_grad()
     def _labelled(self, steps: Trajectories, is_demo: np.ndarray, reward: Reward) -> Batch:
         tensor, has_target = self.policy.tensor, steps.valid & steps.extras["has_next"] & (self.pays_demos | ~is_demo)
         rewards = reward(steps)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from gailkit.envs.observations import Observations
 from gailkit.policies.sequences import Sequences
 from gailkit.rewards import Rewards
 
@@ -30,13 +31,20 @@ class Batch:
     cloning_weights: Tensor
     """The raw actions that the cloning term draws the policy towards, and how strongly."""
 
+    def squared_error(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The weighted mean of (Q - target)^2 over values [..., L x W], and its slope at each of them."""
+        errors = values - self.targets.flatten()
+        weighted = errors * self.weights.flatten()
+        return (weighted * errors).mean(), weighted.mul_(2 / values.numel())
+
     def split(self, count: int) -> Iterator["Batch"]:
         """`count` batches, each with an equal share of the windows."""
-        width = self.targets.shape[1] // count
-        for start in range(0, count * width, width):
-            part, whole = np.s_[:, start : start + width], self.sequences
-            sequences = Sequences(whole.observations[part], whole.first[part], whole.states[part])
-            yield Batch(sequences, *(value[part] for value in vars(self).values() if isinstance(value, Tensor)))
+        whole, seen = self.sequences, self.sequences.observations
+        own = (value for value in vars(self).values() if isinstance(value, Tensor))
+        fields = seen.vector, seen.pixels, seen.allowed, whole.first, whole.states, *own
+        parts = (each.chunk(count, 1) for each in fields)
+        for vector, pixels, allowed, first, states, *others in zip(*parts, strict=True):
+            yield Batch(Sequences(Observations(vector, pixels, allowed), first, states), *others)
 
 
 class RewardScale:

@@ -15,7 +15,8 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ContinuousActions
 from gailkit.learners.off_policy.base import OffPolicyLearner
 from gailkit.learners.off_policy.batches import Batch
-from gailkit.learners.off_policy.networks import Ensemble
+from gailkit.learners.off_policy.networks import Ensemble, EnsemblePass
+from gailkit.learners.off_policy.passes import policy_pass
 from gailkit.policies.distributions import Gaussian
 from gailkit.policies.encoders import Standardizer
 from gailkit.policies.policy import Policy
@@ -53,7 +54,10 @@ class QNetworks(nn.Module):
         self.scale, self.networks = scale, Ensemble(members, feature_size + len(scale.center), width)
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
-        return self.networks(torch.cat([features, actions], dim=-1).flatten(0, -2))[..., 0]
+        return self.run(features, actions).outputs[..., 0]
+
+    def run(self, features: Tensor, actions: Tensor) -> EnsemblePass:
+        return EnsemblePass(self.networks, torch.cat([features.flatten(0, -2), actions.flatten(0, -2)], dim=-1))
 
 
 class DDPG(OffPolicyLearner):
@@ -71,30 +75,32 @@ class DDPG(OffPolicyLearner):
         return Gaussian(sequences.distribution(self.target_policy).outputs).mean
 
     def descend(self, batch: Batch) -> Tensor:
-        errors = self.critic(batch.features, self.critic.scale(batch.raw_actions)) - batch.targets.flatten()
-        loss = (batch.weights.flatten() * errors.square()).mean()
-        self.critic_adam.descend(loss, self.settings.critic.learning_rate)
+        critic = self.critic.run(batch.features, self.critic.scale(batch.raw_actions))
+        loss, slopes = batch.squared_error(critic.outputs[..., 0])
+        self.critic_adam.apply(critic.pull(slopes[..., None]), self.settings.critic.learning_rate)
         if self.is_warm and not self.updates % self.settings.off_policy.policy_delay:
-            distribution = Gaussian(batch.sequences.distribution(self.policy).outputs)
-            policy_loss = self.with_cloning(self.policy_loss(distribution, batch), distribution, batch)
-            self.policy_adam.descend(policy_loss, self.policy_rate)
+            outputs, pull = policy_pass(self.policy, batch)
+            slopes = self.policy_slopes(Gaussian(outputs), batch) + self.cloning_slopes(outputs, batch)
+            self.policy_adam.apply(pull(slopes), self.policy_rate)
         return loss
 
-    def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:
-        return -self.value_of(distribution.mean, batch)
+    def policy_slopes(self, distribution: Gaussian, batch: Batch) -> Tensor:
+        """The slopes of  -mean Q(s, mu)  at the means and the log deviations, [N, 2A]."""
+        slopes = self.value_slopes(distribution.mean, batch)
+        return torch.cat([-slopes, torch.zeros_like(slopes)], -1)
 
-    def value_of(self, raw_actions: Tensor, batch: Batch) -> Tensor:
-        """A scalar with the gradient of the mean Q(s, a), by the chain rule:  dQ/da x da/dweights.
+    def value_slopes(self, raw_actions: Tensor, batch: Batch) -> Tensor:
+        """d mean Q(s, a) / da  at the raw actions [N, A]. Of two critics, the lesser counts.
 
         Clipping has no slope beyond a bound, so an action that strayed there would never come back. It therefore gets
         the slope at the bound, if that points inwards.
         """
-        scale = self.critic.scale
-        scaled = scale(raw_actions.detach()).requires_grad_()
-        value = (batch.weights.flatten() * self.critic(batch.features, scaled).amin(0)).mean()
-        (slopes,) = torch.autograd.grad(value, scaled)
+        scale, (count, size) = self.critic.scale, raw_actions.shape
+        critic = self.critic.run(batch.features, scale(raw_actions))
+        is_least = critic.outputs == critic.outputs.amin(0)
+        slopes = critic.pull_to_inputs(is_least * batch.weights.reshape(count, 1), size)
         points_outwards = torch.where(slopes > 0, raw_actions >= scale.high, raw_actions <= scale.low)
-        return (slopes.masked_fill(points_outwards, 0) / scale.scale * raw_actions).sum()
+        return slopes.masked_fill_(points_outwards, 0).div_(count * scale.scale)
 
     def noise_like(self, actions: Tensor) -> Tensor:
         return self.policy.tensor(self.generator.standard_normal(actions.shape, "float32"))

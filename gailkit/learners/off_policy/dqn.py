@@ -6,15 +6,14 @@
 Where an action is several choices, their advantages add up. A masked action has no part in the maximum.
 """
 
+import torch
 from torch import Tensor, nn
 
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import CategoricalActions
-from gailkit.learners.off_policy.batches import Batch
 from gailkit.learners.off_policy.dueling import Dueling
 from gailkit.learners.off_policy.networks import Ensemble
 from gailkit.policies.actor import Actor, EpsilonGreedy
-from gailkit.policies.distributions import Distribution
 from gailkit.policies.sequences import Sequences
 from gailkit.runs.metrics import Metrics
 
@@ -28,18 +27,28 @@ def advantages_of(logits: Tensor, raw_actions: Tensor) -> Tensor:
 
 class DQN(Dueling):
     ACTIONS = CategoricalActions
+    critic: Ensemble
 
     def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
         return Ensemble(1, feature_size, self.settings.critic.width)
 
+    @property
+    def network(self) -> Ensemble:
+        return self.critic
+
     def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
-        greedy = self._logits(sequences.distribution(self.policy)).argmax(-1)
-        advantages = advantages_of(self._logits(sequences.distribution(self.target_policy)), greedy)
+        greedy = self._logits(sequences.distribution(self.policy).outputs).argmax(-1)
+        advantages = advantages_of(self._logits(sequences.distribution(self.target_policy).outputs), greedy)
         return self.target_critic(features).flatten() + advantages.flatten()
 
-    def values(self, distribution: Distribution, batch: Batch) -> Tensor:
-        advantages = advantages_of(self._logits(distribution), batch.raw_actions)
-        return self.critic(batch.features.flatten(0, 1)).flatten() + advantages.flatten()
+    def values(self, outputs: Tensor, heads: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Q rises with V and with the logit of the action taken, and falls with the largest logit."""
+        logits = self._logits(outputs)
+        taken, greedy = (
+            torch.zeros_like(logits).scatter_(-1, each[..., None], 1.0) for each in (raw_actions, logits.argmax(-1))
+        )
+        slopes = taken.sub_(greedy).flatten(1)
+        return heads[:, 0] + (slopes * outputs).sum(1), slopes, torch.ones_like(heads)
 
     def actor(self) -> Actor:
         return EpsilonGreedy(super().actor(), self.policy.actions.size, self.epsilon)
@@ -54,5 +63,5 @@ class DQN(Dueling):
     def metrics(self) -> Metrics:
         return {"epsilon": self.epsilon}
 
-    def _logits(self, distribution: Distribution) -> Tensor:
-        return distribution.outputs.unflatten(-1, (self.policy.actions.size, -1))
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return outputs.unflatten(-1, (self.policy.actions.size, -1))

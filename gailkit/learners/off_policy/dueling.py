@@ -8,21 +8,27 @@ from torch import Tensor
 
 from gailkit.learners.off_policy.base import OffPolicyLearner
 from gailkit.learners.off_policy.batches import Batch
-from gailkit.maths.descent import gradients_for
-from gailkit.policies.distributions import Distribution
+from gailkit.learners.off_policy.networks import Ensemble, EnsemblePass
+from gailkit.learners.off_policy.passes import policy_pass
 
 
 class Dueling(OffPolicyLearner):
-    def values(self, distribution: Distribution, batch: Batch) -> Tensor:
-        """Q(s, a) of the batch's own actions, [L x W]."""
+    @property
+    def network(self) -> Ensemble:
+        """The critic's, with one member. Its first output is V(s)."""
+        raise NotImplementedError
+
+    def values(self, outputs: Tensor, heads: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Q(s, a) [N], and its slopes at the policy's outputs [N, K] and at the critic's, `heads` [N, O]."""
         raise NotImplementedError
 
     def descend(self, batch: Batch) -> Tensor:
-        distribution = batch.sequences.distribution(self.policy)
-        loss = (batch.weights.flatten() * (self.values(distribution, batch) - batch.targets.flatten()).square()).mean()
-        whole = self.with_cloning(loss, distribution, batch)
-        of_critic, of_policy = gradients_for(whole, self.critic_adam, self.policy_adam)
-        self.critic_adam.step(of_critic, loss, self.settings.critic.learning_rate)
+        outputs, pull = policy_pass(self.policy, batch)
+        critic = EnsemblePass(self.network, batch.features.flatten(0, 1))
+        values, at_outputs, at_heads = self.values(outputs, critic.outputs[0], batch.raw_actions.flatten(0, 1))
+        loss, slopes = batch.squared_error(values)
+        self.critic_adam.apply(critic.pull(slopes[None, :, None] * at_heads), self.settings.critic.learning_rate)
         if self.is_warm:
-            self.policy_adam.step(of_policy, whole, self.policy_rate)
+            slopes = slopes[:, None] * at_outputs + self.cloning_slopes(outputs, batch)
+            self.policy_adam.apply(pull(slopes), self.policy_rate)
         return loss

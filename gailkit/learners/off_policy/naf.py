@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from gailkit.data.trajectories import Trajectories
-from gailkit.learners.off_policy.batches import Batch
 from gailkit.learners.off_policy.ddpg import ActionScale
 from gailkit.learners.off_policy.dueling import Dueling
 from gailkit.learners.off_policy.networks import Ensemble
-from gailkit.policies.distributions import Distribution, Gaussian
+from gailkit.policies.distributions import Gaussian
 from gailkit.policies.sequences import Sequences
 
 # The gradient on mu is proportional to the curvature. Where Q is nearly linear in the action, a free fit would flatten
@@ -29,16 +28,14 @@ def quadratic_advantages(entries: Tensor, differences: Tensor) -> Tensor:
 
 
 class ValueAndCurvature(nn.Module):
-    """features [N, F] -> V [N] and the entries of L [N, A, A]."""
+    """features [N, F] -> [N, 1 + A x A]: V, and the entries of L."""
 
     def __init__(self, feature_size: int, width: int, scale: ActionScale) -> None:
         super().__init__()
-        self.scale, self.size = scale, len(scale.center)
-        self.network = Ensemble(1, feature_size, width, 1 + self.size**2)
+        self.scale, self.network = scale, Ensemble(1, feature_size, width, 1 + len(scale.center) ** 2)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.network(features)[0]
-        return outputs[:, 0], outputs[:, 1:].unflatten(1, (self.size, self.size))
+    def forward(self, features: Tensor) -> Tensor:
+        return self.network(features)[0]
 
 
 class NAF(Dueling):
@@ -47,11 +44,18 @@ class NAF(Dueling):
     def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
         return ValueAndCurvature(feature_size, self.settings.critic.width, ActionScale(self.policy, demos))
 
-    def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
-        return self.target_critic(features)[0]
+    @property
+    def network(self) -> Ensemble:
+        return self.critic.network
 
-    def values(self, distribution: Distribution, batch: Batch) -> Tensor:
+    def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
+        return self.target_critic(features)[:, 0]
+
+    @torch.enable_grad()
+    def values(self, outputs: Tensor, heads: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The actions are the raw ones. Clipped, they could not show that a mean beyond a bound has gone too far."""
-        values, entries = self.critic(batch.features.flatten(0, 1))
-        differences = torch.sub(batch.raw_actions, Gaussian(distribution.outputs).mean) / self.critic.scale.scale
-        return values + quadratic_advantages(entries, differences.flatten(0, 1))
+        outputs, heads, size = outputs.detach().requires_grad_(), heads.detach().requires_grad_(), raw_actions.shape[1]
+        differences = (raw_actions - Gaussian(outputs).mean) / self.critic.scale.scale
+        values = heads[:, 0] + quadratic_advantages(heads[:, 1:].unflatten(1, (size, size)), differences)
+        at_outputs, at_heads = torch.autograd.grad(values.sum(), (outputs, heads))
+        return values.detach(), at_outputs, at_heads

@@ -10,6 +10,7 @@ depend on the state. The entropy in the paper's V(s') would then only pay for st
 
 import math
 
+import torch
 from torch import Tensor
 
 from gailkit.learners.off_policy.batches import Batch
@@ -31,21 +32,25 @@ class SAC(DDPG):
     temperature = _FIRST_TEMPERATURE
 
     def next_actions(self, sequences: Sequences) -> Tensor:
-        return self._sample(Gaussian(sequences.distribution(self.policy).outputs))
+        distribution = Gaussian(sequences.distribution(self.policy).outputs)
+        return distribution.mean + self._deviations(distribution)
 
-    def policy_loss(self, distribution: Gaussian, batch: Batch) -> Tensor:
-        entropy = self._entropy()
-        shortfall = self.settings.off_policy.target_entropy - entropy.item() / self.policy.actions.size
+    def policy_slopes(self, distribution: Gaussian, batch: Batch) -> Tensor:
+        """With a = mu + sigma noise,  da / d mu = 1  and  da / d log sigma = sigma noise.  dH / d log sigma = 1."""
+        shortfall = self.settings.off_policy.target_entropy - self._entropy() / self.policy.actions.size
         self.temperature = max(_LEAST_TEMPERATURE, self.temperature * math.exp(_TEMPERATURE_RATE * shortfall))
-        return -self.value_of(self._sample(distribution), batch) - self.temperature * entropy
+        deviations = self._deviations(distribution)
+        slopes = self.value_slopes(distribution.mean + deviations, batch)
+        return -torch.cat([slopes, slopes * deviations + self.temperature / len(slopes)], -1)
 
     @property
     def metrics(self) -> Metrics:
-        return {"entropy": self._entropy().item(), "temperature": self.temperature}
+        return {"entropy": self._entropy(), "temperature": self.temperature}
 
-    def _sample(self, distribution: Gaussian) -> Tensor:
-        return distribution.mean + distribution.log_std.exp() * self.noise_like(distribution.mean)
+    def _deviations(self, distribution: Gaussian) -> Tensor:
+        """sigma noise: how far each drawn action is from its mean."""
+        return distribution.log_std.exp() * self.noise_like(distribution.mean)
 
-    def _entropy(self) -> Tensor:
+    def _entropy(self) -> float:
         """In units where the action's range is [-1, 1]."""
-        return (self.policy.head.constants + _ENTROPY_OF_UNIT_NOISE).sum()
+        return sum(log_std + _ENTROPY_OF_UNIT_NOISE for log_std in self.policy.head.constants.tolist())
