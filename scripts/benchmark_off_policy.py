@@ -7,6 +7,7 @@ Each finished run adds a line to the results file. Started again, a command skip
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -25,7 +26,7 @@ from benchmarking import (
     swept,
 )
 from learning_page import GOAL, PEER_RESULTS, times_table
-from learning_protocol import POSITIONS, SECOND_SEEDS, SEEDS, Row
+from learning_protocol import POSITIONS, SECOND_SEEDS, SEEDS, THIRD_SEEDS, Row
 
 import gailkit
 from gailkit.evaluation.scores import normalized_score, random_policy_curve
@@ -47,7 +48,10 @@ ROWS = (
         _row("sac", "200 pairs, no cloning", f"paper-demos/{task}-v5", 30_000, None, PAIRS | ALONE)
         for task in ("Hopper", "HalfCheetah")
     ),
-    *(_row("sac", "200 pairs", f"paper-demos/{task}-v5", 200_000, 0.9, PAIRS) for task in ("Walker2d", "Ant")),
+    *(
+        replace(_row("sac", "200 pairs", f"paper-demos/{task}-v5", 200_000, 0.9, PAIRS), has_third_seeds=True)
+        for task in ("Walker2d", "Ant")
+    ),
     _row("sac", "GRU, no velocities, 10 episodes", "paper-demos/Hopper-v5", 60_000, 0.95, BLIND),
     _row("sac", "3 episodes", "tasks/lander_continuous", 100_000, 0.88, {"demos.max_episodes": 3}),
     *(_row(name, "no cloning", "Pendulum-v1", 30_000, 0.9, ALONE) for name in ("td3", "ddpg", "naf")),
@@ -61,7 +65,11 @@ SLOW_STEP_SECONDS = 0.005
 SLOW_RUNS = {"sac": (30_000, 12), "trpo": (600_000, 24)}
 """Each optimizer's steps, which are those of its benchmark, and its evaluations."""
 SLOW_SEEDS = {"sac": SECOND_SEEDS, "trpo": SEEDS}
-"""The first seeds had a part in tuning the off-policy learners."""
+
+
+def _seeds(row: Row) -> tuple[int, ...]:
+    """The first seeds had a part in tuning the off-policy learners, and for some rows so had the second."""
+    return THIRD_SEEDS if row.has_third_seeds else SECOND_SEEDS
 
 
 def _results() -> dict[str, dict[str, Any]]:
@@ -72,7 +80,7 @@ def write_tables() -> None:
     """A row needs all its seeds, because a mean over those that finished first would mislead."""
     results, scores, peers = _results(), [], []
     for row in ROWS:
-        if all(runs := [results.get(row.name("gail", seed), {}) for seed in SECOND_SEEDS]):
+        if all(runs := [results.get(row.name("gail", seed), {}) for seed in _seeds(row)]):
             found = [run["score"] for run in runs]
             floor = f"{row.floor}{', **missed**' * (mean(found) < row.floor)}" if row.floor else ""
             each, last = ", ".join(f"{score:.2f}" for score in found), mean(run["last_score"] for run in runs)
@@ -117,7 +125,7 @@ def scores(data: Path, out: Path, jobs: int | None, only: tuple[str, ...]) -> No
         name: row.settings_of("gail", seed)
         | {"demos.files": [f"{(data if '/' in row.task else DOCS.with_name('demos')) / row.task}.h5"]}
         for row in ROWS
-        for seed in SECOND_SEEDS
+        for seed in _seeds(row)
         if (name := row.name("gail", seed)) not in done and any(text in name for text in only or [""])
     }
     for name, outcome in swept(missing, out, jobs=jobs):

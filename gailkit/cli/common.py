@@ -103,14 +103,18 @@ def free_report(run: str | Path) -> list[object]:
     return ["--out", own, "--force"] if own.exists() else ["--out", own]
 
 
-def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any]) -> str:
-    """The line that follows a command on a demonstration file. It says "Next:" only if it can be run as it stands."""
+def next_training(file: Path, stored: "NamesEnv", options: dict[str, Any], are_answers: bool = False) -> str:
+    """The line that follows a command on a demonstration file. It says "Next:" only if it can be run as it stands.
+
+    DAgger's answers suit only cloning, because their states are the policy's own.
+    """
     import gymnasium
 
     from gailkit.envs.wrappers import wrapper_flags
 
     wrappers = options["wrappers"] or wrapper_flags(stored.env_wrappers)[1::2]
     flags = env_flags(options | {"env": options["env"] or stored.env_import, "wrappers": wrappers})
+    flags = [*flags, "--algo", "bc"] if are_answers else flags
     if "--env" in flags or (stored.env_id or "").rpartition(":")[2] in gymnasium.registry:
         return f"Next: {command_line('train', '--demos', file, *flags)}"
     env = f"MODULE:{stored.env_id.rpartition(':')[2]}" if stored.env_id else "ID"

@@ -38,7 +38,7 @@ def inspect_demos(file: Path, as_json: bool, replay: bool, **options: Any) -> No
         )
     if not as_json:
         stored = StoredEnv(summary["env_id"], {}, summary["env_wrappers"], summary["env_import"])
-        click.echo(next_training(file, stored, options))
+        click.echo(next_training(file, stored, options, are_answers=summary["provenance"].get("algo") == "dagger"))
 
 
 def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:

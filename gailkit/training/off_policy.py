@@ -87,7 +87,7 @@ def off_policy_preset(
 def _by_run_length(steps: int, rate: float) -> dict[str, Any]:
     """A short run gets up to one update for each step. A long one has time for a slower, steadier policy."""
     per_step = rate * min(1.0, max(_LEAST_UPDATES_PER_STEP, _ENOUGH_UPDATES / max(1, steps)))
-    slowing = _ENOUGH_UPDATES / max(_ENOUGH_UPDATES, per_step * steps)
+    slowing = (_ENOUGH_UPDATES / max(_ENOUGH_UPDATES, per_step * steps)) ** 0.5
     return {
         "off_policy.updates_per_step": round(per_step, 4),
         "off_policy.learning_rate": float(f"{_POLICY_RATE * slowing:.2g}"),

@@ -178,3 +178,9 @@ def test_a_person_takes_over_by_holding_a_key_and_only_those_steps_are_correctio
     assert (last["env_steps"], last["questions"], "cloning_loss" in last) == (8, 4, True)
     last = log_without_times(gailkit.train(resume=run, **person))[-1]
     assert (last["env_steps"], last["questions"], list(frames)) == (11, 4, [])
+
+
+def test_the_command_suggested_for_a_file_of_answers_clones_them(tmp_path):
+    file = tmp_path / "answers.h5"
+    dagger_run(tmp_path / "run", env="Pendulum-v1", expert=lambda seen: seen[:1], steps=20, save_demos=file)
+    assert command(f"inspect-demos {file}").stdout.rstrip().endswith("answers.h5 --algo bc")
