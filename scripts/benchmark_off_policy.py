@@ -7,7 +7,6 @@ Each finished run adds a line to the results file. Started again, a command skip
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -26,13 +25,15 @@ from benchmarking import (
     swept,
 )
 from learning_page import GOAL, PEER_RESULTS, times_table
-from learning_protocol import POSITIONS, SECOND_SEEDS, SEEDS, THIRD_SEEDS, Row
+from learning_protocol import POSITIONS, SEEDS, Row
 
 import gailkit
 from gailkit.evaluation.scores import normalized_score, random_policy_curve
 from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "off_policy.jsonl"
+FRESH_SEEDS = (31, 32, 33)
+"""Those of the other benchmarks had a part in tuning the off-policy learners."""
 PAIRS = {"demos.max_episodes": 4, "demos.subsample": 20}
 ALONE = {"cloning.enabled": False}
 BLIND = {"demos.max_episodes": 10, "policy.core": "gru", "policy.keep_obs": POSITIONS["Hopper-v5"]}
@@ -48,10 +49,7 @@ ROWS = (
         _row("sac", "200 pairs, no cloning", f"paper-demos/{task}-v5", 30_000, None, PAIRS | ALONE)
         for task in ("Hopper", "HalfCheetah")
     ),
-    *(
-        replace(_row("sac", "200 pairs", f"paper-demos/{task}-v5", 200_000, 0.9, PAIRS), has_third_seeds=True)
-        for task in ("Walker2d", "Ant")
-    ),
+    *(_row("sac", "200 pairs", f"paper-demos/{task}-v5", 200_000, 0.9, PAIRS) for task in ("Walker2d", "Ant")),
     _row("sac", "GRU, no velocities, 10 episodes", "paper-demos/Hopper-v5", 60_000, 0.95, BLIND),
     _row("sac", "3 episodes", "tasks/lander_continuous", 100_000, 0.88, {"demos.max_episodes": 3}),
     *(_row(name, "no cloning", "Pendulum-v1", 30_000, 0.9, ALONE) for name in ("td3", "ddpg", "naf")),
@@ -64,12 +62,7 @@ PEER_STEPS, WIDTH, BATCH, RATE, GAMMA, TARGET_RATE = 8000, 128, 128, 1e-3, 0.98,
 SLOW_STEP_SECONDS = 0.005
 SLOW_RUNS = {"sac": (30_000, 12), "trpo": (600_000, 24)}
 """Each optimizer's steps, which are those of its benchmark, and its evaluations."""
-SLOW_SEEDS = {"sac": SECOND_SEEDS, "trpo": SEEDS}
-
-
-def _seeds(row: Row) -> tuple[int, ...]:
-    """The first seeds had a part in tuning the off-policy learners, and for some rows so had the second."""
-    return THIRD_SEEDS if row.has_third_seeds else SECOND_SEEDS
+SLOW_SEEDS = {"sac": FRESH_SEEDS, "trpo": SEEDS}
 
 
 def _results() -> dict[str, dict[str, Any]]:
@@ -80,7 +73,7 @@ def write_tables() -> None:
     """A row needs all its seeds, because a mean over those that finished first would mislead."""
     results, scores, peers = _results(), [], []
     for row in ROWS:
-        if all(runs := [results.get(row.name("gail", seed), {}) for seed in _seeds(row)]):
+        if all(runs := [results.get(row.name("gail", seed), {}) for seed in FRESH_SEEDS]):
             found = [run["score"] for run in runs]
             floor = f"{row.floor}{', **missed**' * (mean(found) < row.floor)}" if row.floor else ""
             each, last = ", ".join(f"{score:.2f}" for score in found), mean(run["last_score"] for run in runs)
@@ -96,7 +89,7 @@ def write_tables() -> None:
             times = f"{our_time:.0f} s", f"{their_time:.0f} s", f"{their_time / our_time:.1f}"
             peers.append([name.upper(), task, f"{ours:.0f}", f"{theirs:.0f}", *times])
     slowed = {name: [results.get(f"{name} / slow / {seed}") for seed in SLOW_SEEDS[name]] for name in SLOW_RUNS}
-    on_hopper = [results.get(ROWS[0].name("gail", seed)) for seed in SECOND_SEEDS]
+    on_hopper = [results.get(ROWS[0].name("gail", seed)) for seed in FRESH_SEEDS]
     plain = {"sac": on_hopper, "imitation": read_lines(PEER_RESULTS)}
     blocks = {
         "slow": times_table("Optimizer", slowed),
@@ -125,7 +118,7 @@ def scores(data: Path, out: Path, jobs: int | None, only: tuple[str, ...]) -> No
         name: row.settings_of("gail", seed)
         | {"demos.files": [f"{(data if '/' in row.task else DOCS.with_name('demos')) / row.task}.h5"]}
         for row in ROWS
-        for seed in _seeds(row)
+        for seed in FRESH_SEEDS
         if (name := row.name("gail", seed)) not in done and any(text in name for text in only or [""])
     }
     for name, outcome in swept(missing, out, jobs=jobs):
@@ -186,7 +179,7 @@ def _ours(name: str, seed: int) -> tuple[Any, float]:
     settings = {"policy.width": WIDTH, "critic.width": WIDTH, "off_policy.batch_size": BATCH, "critic.gamma": GAMMA}
     settings |= {"off_policy.learning_rate": RATE, "critic.learning_rate": RATE, "off_policy.target_rate": TARGET_RATE}
     settings |= {"off_policy.policy_delay": 2 if name == "td3" else 1, "critic.warmup": 0}
-    settings |= {"off_policy.updates_per_step": 1}
+    settings |= {"off_policy.updates_per_step": 1, "off_policy.trace": 0}
     settings |= {"rollout.workers": 0, "run.threads": 1, "selection.checks": 1, "selection.episodes": 1}
     with tempfile.TemporaryDirectory() as folder:
         start, options = time.process_time(), {"optimizer": name, "steps": PEER_STEPS, "seed": seed, "out": folder}

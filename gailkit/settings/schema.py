@@ -202,8 +202,8 @@ class CloningSettings(Section):
     """The weight of the policy's KL divergence from its start, beside standardised advantages. Default: 0.3 where the
     clone makes almost no error on held-out episodes, else 0."""
     weight: Annotated[Weight, BY_TASK] = 0.5
-    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor; 3
-    off-policy with continuous actions."""
+    """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor.
+    Off-policy with continuous actions, a hundredth of the demonstrated steps, from 3 to 100."""
     half_life: Annotated[Positive, BY_TASK] = 0.25
     """The share of the run over which that weight halves. Default: 0.25, rising to 1 with many demos or an anchor;
     0.5 off-policy with continuous actions and no anchor."""
@@ -223,7 +223,7 @@ class DiscriminatorSettings(Section):
     gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the squared slope of the logit, between the two sides. Default: 0.3 for continuous actions, 0.1
     for discrete ones, and 1 with images and no frozen encoder; 0.1 for `airl`, whose network must be as sharp as the
-    policy's likelihood."""
+    policy's likelihood. Off-policy, it rises to 1 at 6 continuous action entries, and to 3 at 20."""
     history: Annotated[bool, BY_TASK] = False
     """Show it a summary of the episode so far, under a gradient penalty of 0.01. Default: with `gail`, a recurrent
     policy, discrete actions, at most 32 inputs, and demos whose observations are mostly repeats."""
@@ -312,6 +312,9 @@ class OffPolicySettings(Section):
     target_rate: Annotated[Fraction, BY_TASK] = 0.05
     """How far the target networks move towards the learning ones, for each update. Default: 0.05, or 0.02 with `naf`
     and `dqn`."""
+    trace: Annotated[float, Field(ge=0, le=1), BY_TASK] = 0.0
+    """Lambda of the critic's targets, which look up to 8 steps ahead. 0 gives one-step targets. Default: 0.9, or 0
+    with `naf` and `dqn`."""
     policy_delay: Count = 2
     """The critic's updates for each of the policy's, in `sac`, `td3` and `ddpg`."""
     target_entropy: float = -0.75

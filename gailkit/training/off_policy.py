@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gailkit.algorithms import recipe_of
 from gailkit.envs.actions import ContinuousActions
 from gailkit.errors import GailkitError
@@ -18,8 +20,6 @@ _ROLLOUT, _WARMUP_STEPS = 64, 1000
 _LEAST_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
 _ENOUGH_UPDATES, _POLICY_RATE = 30_000, 3e-4
 _MOST_ENVS_AT_FULL_RATE = 32
-# No trust region limits a step here, and the policy follows every error of the critic.
-_HELD_NEAR_THE_DEMOS = {"cloning.weight": 3.0, "cloning.half_life": 0.5}
 # The policy is part of the one critic, so it must keep up with it, and errors in V add up over the horizon unchecked.
 _DUELING = {"critic.gamma": 0.98, "off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
@@ -61,12 +61,12 @@ def with_off_policy_budget(settings: Settings, policy: Policy) -> Settings:
 
 
 def off_policy_preset(
-    settings: Settings, policy: Policy, learner: type[OffPolicyLearner], has_actions: bool
+    settings: Settings, policy: Policy, learner: type[OffPolicyLearner], shown_actions: int
 ) -> dict[str, Any]:
-    """It overrides the presets for the spaces and the demos. `has_actions` is whether there are demos that do."""
+    """It overrides the presets for the spaces and the demos. `shown_actions` is how many the demos have."""
     rollout = settings.rollout.envs * settings.rollout.steps
     rate = min(1.0, round(_MOST_ENVS_AT_FULL_RATE / settings.rollout.envs, 4))
-    is_cloned = settings.run.init_from or (settings.cloning.enabled and has_actions)
+    is_cloned = settings.run.init_from or (settings.cloning.enabled and shown_actions)
     preset = {
         "run.entropy_bonus": 0.0,
         "critic.learning_rate": 1e-3,
@@ -79,9 +79,24 @@ def off_policy_preset(
         "off_policy.first_epsilon": 0.1 if is_cloned else 1.0,
         "selection.averaged_updates": 16,
     }
-    if isinstance(policy.actions, ContinuousActions) and not settings.cloning.anchor:
-        preset |= _HELD_NEAR_THE_DEMOS
-    return preset | (_DUELING if issubclass(learner, Dueling) else _by_run_length(settings.run.steps, rate))
+    if isinstance(policy.actions, ContinuousActions):
+        preset |= _for_continuous_actions(policy.actions.size, shown_actions, bool(settings.cloning.anchor))
+    if issubclass(learner, Dueling):
+        return preset | _DUELING
+    return preset | {"off_policy.trace": 0.9} | _by_run_length(settings.run.steps, rate)
+
+
+def _for_continuous_actions(size: int, shown_actions: int, is_anchored: bool) -> dict[str, Any]:
+    """No trust region limits a step here, so the policy follows every error of the critic and the discriminator.
+
+    The cloning term holds it back, and the more so the better the clone can be. In many action entries the policy
+    finds more of the discriminator's errors, so that is kept smoother.
+    """
+    return {
+        "cloning.weight": round(float(np.clip(shown_actions / 100, 3, 100)), 1),
+        "cloning.half_life": 1.0 if is_anchored else 0.5,
+        "discriminator.gradient_penalty": round(float(np.interp(size, [3, 6, 20], [0.3, 1, 3])), 2),
+    }
 
 
 def _by_run_length(steps: int, rate: float) -> dict[str, Any]:

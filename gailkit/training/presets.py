@@ -106,7 +106,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
         defaults["cloning.noise"] = round(min(defaults["cloning.noise"], spacing(demos, policy)), 3)
     if learner := learner_of(settings):
         settings = with_off_policy_budget(settings, policy)
-        defaults |= off_policy_preset(settings, policy, learner, demos is not None and demos.has_actions)
+        defaults |= off_policy_preset(settings, policy, learner, _shown_actions(demos))
     settings = _with_budget(settings, policy)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
@@ -121,6 +121,10 @@ def _with_affordable_checks(settings: Settings, demos: Demonstrations | None) ->
         return settings
     checks = max(_LEAST_CHECKS, round(_EVALUATION_SHARE * settings.run.steps / steps))
     return with_defaults(settings, {"selection.checks": min(checks, SelectionSettings().checks)})
+
+
+def _shown_actions(demos: Demonstrations | None) -> int:
+    return len(demos.transitions) if demos is not None and demos.has_actions else 0
 
 
 def _recur(demos: Demonstrations | None) -> bool:
@@ -151,8 +155,7 @@ def _by_demonstrated_steps(demos: Demonstrations | None) -> Preset:
 
     GAIL's first updates would lose that way, and might settle on another that looks the same to the discriminator.
     """
-    count = len(demos.transitions) if demos is not None and demos.has_actions else 0
-    share = float(np.interp(count, [FEW_STEPS, MANY_STEPS], [0, 1]))
+    share = float(np.interp(_shown_actions(demos), [FEW_STEPS, MANY_STEPS], [0, 1]))
     return {
         name: round(few ** (1 - share) * many**share, None if isinstance(few, int) else 3)
         for name, (few, many) in FROM_FEW_TO_MANY_STEPS.items()

@@ -113,3 +113,16 @@ def test_a_burn_in_gives_a_window_the_states_of_the_present_policy(core):
     assert len(drawn) > 20
     np.testing.assert_allclose(steps.states[steps.valid], rollout.flat().states[drawn], atol=1e-5)
     np.testing.assert_allclose(steps.next_states[steps.valid], rollout.flat().next_states[drawn], atol=1e-5)
+
+
+@pytest.mark.parametrize("core", ["mlp", "gru"])
+def test_a_drawn_step_points_to_the_one_that_followed_it(core):
+    policy = make_policy(core)
+    settings = make_settings(rollout={"envs": 3}, off_policy={"batch_size": 36, "trace": 0.9})
+    draws = Draws(policy, settings, make_demos(policy, [20]).steps, np.random.default_rng(0))
+    draws.add(make_rollout(policy, 200))
+    steps = draws(3)[0].flat()
+    successors = steps[np.arange(len(steps)) + steps.extras["ahead"]]
+    linked = (steps.extras["ahead"] != 0) & ~steps.ended & successors.valid
+    assert linked.mean() > 0.4
+    assert (steps.next_observations.vector[linked] == successors.observations.vector[linked]).all()

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from gailkit.envs.masks import FORBIDDEN_LOGIT
 from gailkit.learners.off_policy import DDPG, SAC, TD3
-from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets
+from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets, traced
 from gailkit.learners.off_policy.dqn import advantages_of
 from gailkit.learners.off_policy.naf import quadratic_advantages
 from gailkit.learners.off_policy.networks import Ensemble, follow
@@ -127,3 +127,11 @@ def test_the_temperature_stops_falling_while_the_noise_is_still_too_large():
     learner, batch = with_planes(SAC, [0.0, 0.0], [0.0, 0.0], target_entropy=-1e4)
     learner.policy_slopes(Gaussian(batch.sequences.distribution(learner.policy).outputs[0]), batch)
     assert learner.temperature == 1e-4
+
+
+def test_a_trace_adds_the_errors_of_the_steps_that_follow():
+    """Step 2 leads to step 0, and that to step 3. Step 1 leads to step 4, which has no target."""
+    targets, next_values = np.array([[3.0, 7, 1, 10, 99]]), np.array([[2.0, 5, 4, 6, 0]])
+    ahead, has_target = np.array([[3, 3, -2, 0, 0]]), np.array([[True, True, True, True, False]])
+    first = 3 + 0.5 * (10 - 2)
+    assert traced(targets, next_values, ahead, has_target, 0.5)[0, :4].tolist() == [first, 7, 1 + 0.5 * (first - 4), 10]

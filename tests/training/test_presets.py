@@ -138,3 +138,8 @@ def test_long_evaluations_take_about_a_tenth_of_a_short_run(changes, checks):
 def test_a_short_off_policy_run_updates_more_often_and_a_long_one_more_gently(changes, expected):
     own = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS).off_policy
     assert (own.updates_per_step, own.learning_rate) == expected
+
+
+@pytest.mark.parametrize(("copies", "changes", "weight"), [(1, {"demos.subsample": 20}, 3), (2, {}, 40), (6, {}, 100)])
+def test_off_policy_the_cloning_term_grows_with_the_demos(copies, changes, weight):
+    assert settled({"run.optimizer": "sac"} | changes, [PENDULUM_DEMOS] * copies).cloning.weight == weight

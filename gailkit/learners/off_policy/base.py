@@ -13,7 +13,7 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.envs.observations import Observations
 from gailkit.learners.cloning import cloning_weight
-from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets
+from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets, traced
 from gailkit.learners.off_policy.draws import Draws
 from gailkit.learners.off_policy.networks import follow
 from gailkit.learners.on_policy import step_scale
@@ -136,6 +136,9 @@ class OffPolicyLearner:
         values = self.next_values(self._features(following.observations, following.states)[0], following)
         next_values, gamma = values.cpu().numpy().reshape(has_target.shape), self.settings.critic.gamma
         targets = td_targets(self.reward_scale(rewards), next_values, steps.terminated, gamma)
+        if trace := self.settings.off_policy.trace:
+            ahead = steps.extras["ahead"] * ~steps.ended
+            targets = traced(targets, next_values, ahead, has_target, gamma * trace)
         sequences = Sequences(steps.observations.map(tensor), tensor(steps.first), tensor(steps.states))
         return Batch(
             sequences,

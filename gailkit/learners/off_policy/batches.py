@@ -12,6 +12,7 @@ from gailkit.rewards import Rewards
 
 _STATISTICS_RATE = 0.1
 _LEAST_SIZE = 1e-3
+_LONGEST_TRACE = 8
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,18 @@ def td_targets(rewards: Rewards, next_values: np.ndarray, terminated: np.ndarray
     task, so there V is that of the final observation.
     """
     return rewards.steps + gamma * np.where(terminated, rewards.absorbing / (1 - gamma), next_values)
+
+
+def traced(
+    targets: np.ndarray, next_values: np.ndarray, ahead: np.ndarray, has_target: np.ndarray, decay: float
+) -> np.ndarray:
+    """Peng's Q(lambda):  G = r + gamma V(s') + gamma lambda (G' - V(s')),  where G' is the successor's G.
+
+    All arrays have one shape. A step's successor lies `ahead` places on in the flattened arrays, and 0 means none.
+    `decay` is gamma lambda.
+    """
+    successors = np.arange(ahead.size).reshape(ahead.shape) + ahead
+    weights, returns = decay * ((ahead != 0) & has_target.take(successors)), targets
+    for _ in range(_LONGEST_TRACE - 1):
+        returns = targets + weights * (returns.take(successors) - next_values)
+    return returns

@@ -15,6 +15,7 @@ from gailkit.policies.sequences import states_along
 from gailkit.settings.schema import Settings
 
 _DRAWS_BETWEEN_DEMO_STATES = 64
+_RUN_LENGTH = 8
 
 
 class Draws:
@@ -33,6 +34,7 @@ class Draws:
         self.policy, self.generator, self.count = policy, generator, 0
         own, envs = settings.off_policy, settings.rollout.envs
         self.burn_in = own.burn_in if policy.state_size else 0
+        self.span = _RUN_LENGTH if own.trace and not policy.state_size else 1
         self.windows = max(1, own.batch_size // policy.window)
         self.demo_windows = 0 if demos is None else min(round(own.demo_share * self.windows), self.windows - 1)
         self.replay = Replay(
@@ -50,10 +52,17 @@ class Draws:
         self.replay.add(self._as_stored(replace(fresh, extras=fresh.extras | {"has_next": fresh.valid})))
 
     def __call__(self, batches: int) -> tuple[Trajectories, np.ndarray]:
-        """The steps of several batches side by side, [L, batches x W], and which windows are demos, [batches x W]."""
+        """The steps of several batches side by side, [L, batches x W], and which windows are demos, [batches x W].
+
+        The extra `ahead` says how many places further on a step's successor lies, once they are flattened. It is 0
+        where the successor was not drawn.
+        """
         length, generator = self.burn_in + self.policy.window, self.generator
         is_demo = np.tile(np.arange(self.windows) < self.demo_windows, batches)
-        steps = self.replay.windows(int((~is_demo).sum()), length, generator)
+        if self.span > 1:
+            steps, successors = self._scattered_runs(int((~is_demo).sum()))
+        else:
+            steps = self.replay.windows(int((~is_demo).sum()), length, generator)
         if self.demos is not None:
             if self.policy.state_size and not self.count % _DRAWS_BETWEEN_DEMO_STATES:
                 self.demo_states[:] = states_along(self.policy, self.demos.ring)
@@ -61,7 +70,23 @@ class Draws:
             places = np.argsort(np.argsort(is_demo, kind="stable"))
             steps = Trajectories.join(partial(np.concatenate, axis=1), [steps, shown])[:, places]
         self.count += 1
-        return self._with_present_states(steps)[self.burn_in :], is_demo
+        steps = self._with_present_states(steps)[self.burn_in :]
+        steps.extras["ahead"] = ahead = np.zeros(steps.first.shape, np.int64)
+        ahead[:-1] = len(is_demo)
+        if self.span > 1:
+            places = np.flatnonzero(~is_demo)
+            ahead[0, places] = places[successors] - places
+        return steps, is_demo
+
+    def _scattered_runs(self, count: int) -> tuple[Trajectories, np.ndarray]:
+        """[1, count] steps, drawn as short runs and shuffled, so that a batch is not a few runs of nearly equal steps.
+
+        With them comes the index of each one's successor, or its own where it has none.
+        """
+        runs = self.replay.windows(-(-count // self.span), self.span, self.generator)
+        order, width = self.generator.permutation(count), runs.first.shape[1]
+        following = np.where(order + width < count, order + width, order)
+        return runs.flat()[order][None], np.argsort(order)[following]
 
     @torch.no_grad()
     def _with_present_states(self, steps: Trajectories) -> Trajectories:
