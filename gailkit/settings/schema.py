@@ -236,7 +236,7 @@ class DiscriminatorSettings(Section):
 
 class CriticSettings(Section):
     gamma: Annotated[float, Field(ge=0, lt=1), BY_TASK] = 0.99
-    """The discount. Default: 0.99, or 0.98 with `naf` and `dqn`."""
+    """The discount. Default: 0.99, or 0.98 off-policy."""
     gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
     """Lambda of generalised advantage estimation."""
     width: Count = 128

@@ -20,8 +20,8 @@ _ROLLOUT, _WARMUP_STEPS = 64, 1000
 _LEAST_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
 _ENOUGH_UPDATES, _POLICY_RATE = 30_000, 3e-4
 _MOST_ENVS_AT_FULL_RATE = 32
-# The policy is part of the one critic, so it must keep up with it, and errors in V add up over the horizon unchecked.
-_DUELING = {"critic.gamma": 0.98, "off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
+# The policy is part of the one critic, so it must keep up with it. Nothing checks an error in V, so targets move slowly.
+_DUELING = {"off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
@@ -69,6 +69,7 @@ def off_policy_preset(
     is_cloned = settings.run.init_from or (settings.cloning.enabled and shown_actions)
     preset = {
         "run.entropy_bonus": 0.0,
+        "critic.gamma": 0.98,
         "critic.learning_rate": 1e-3,
         "critic.warmup": round(_WARMUP_STEPS / rollout),
         "discriminator.updates": max(1, round(rate * rollout / _STEPS_PER_DISCRIMINATOR_UPDATE)),
