@@ -20,7 +20,7 @@ _ROLLOUT, _WARMUP_STEPS = 64, 1000
 _LEAST_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
 _ENOUGH_UPDATES, _POLICY_RATE = 30_000, 3e-4
 _MOST_ENVS_AT_FULL_RATE = 32
-# The policy is part of the one critic, so it must keep up with it. Nothing checks an error in V, so targets move slowly.
+# The policy is part of the one critic, and must keep up with it. Nothing checks an error in V, so targets move slowly.
 _DUELING = {"off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
