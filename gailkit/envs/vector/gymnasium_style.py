@@ -24,8 +24,10 @@ class GymnasiumBatch(EnvBatch):
         self._info: dict[str, Any] = {}
 
     def successes(self, rows: np.ndarray) -> list[bool | None]:
-        going, final = successes_in(self._info, rows), successes_in(_ending_info(self._info), rows)
-        return [after if self._was_reset[row] else now for row, now, after in zip(rows, going, final, strict=True)]
+        found, was_reset = np.full(len(rows), None), self._was_reset[rows]
+        found[was_reset] = successes_in(_ending_info(self._info), rows[was_reset])
+        found[~was_reset] = successes_in(self._info, rows[~was_reset])
+        return found.tolist()
 
     def step_on_device(self, actions: Any) -> tuple[Any, Any, dict[str, Any]]:
         """A step with tensors, of which nothing is read, since that would wait for the device. They may be overwritten.

@@ -12,7 +12,8 @@ from gailkit.rewards import Rewards
 
 _STATISTICS_RATE = 0.1
 _LEAST_SIZE = 1e-3
-_LONGEST_TRACE = 8
+LONGEST_TRACE = 8
+"""The most steps whose rewards are in one target."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,6 @@ def traced(
     """
     successors = np.arange(ahead.size).reshape(ahead.shape) + ahead
     weights, returns = decay * ((ahead != 0) & has_target.take(successors)), targets
-    for _ in range(_LONGEST_TRACE - 1):
+    for _ in range(LONGEST_TRACE - 1):
         returns = targets + weights * (returns.take(successors) - next_values)
     return returns

@@ -10,12 +10,12 @@ from gailkit.data.history import with_history
 from gailkit.data.replay import Replay
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.observations import Observations
+from gailkit.learners.off_policy.batches import LONGEST_TRACE
 from gailkit.policies.policy import Policy
 from gailkit.policies.sequences import states_along
 from gailkit.settings.schema import Settings
 
 _DRAWS_BETWEEN_DEMO_STATES = 64
-_RUN_LENGTH = 8
 
 
 class Draws:
@@ -34,7 +34,7 @@ class Draws:
         self.policy, self.generator, self.count = policy, generator, 0
         own, envs = settings.off_policy, settings.rollout.envs
         self.burn_in = own.burn_in if policy.state_size else 0
-        self.span = _RUN_LENGTH if own.trace and not policy.state_size else 1
+        self.span = LONGEST_TRACE if own.trace and not policy.state_size else 1
         self.windows = max(1, own.batch_size // policy.window)
         self.demo_windows = 0 if demos is None else min(round(own.demo_share * self.windows), self.windows - 1)
         self.replay = Replay(

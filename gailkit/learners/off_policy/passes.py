@@ -26,11 +26,11 @@ class Pass(NamedTuple):
 
 def policy_pass(policy: Policy, batch: Batch) -> Pass:
     """The outputs are those of the action distribution, [L x W, K]."""
-    return (_by_hand if policy.is_built_in and not policy.state_size else by_autograd)(policy, batch)
+    return (_by_hand if policy.is_built_in and not policy.state_size else _by_autograd)(policy, batch)
 
 
 @torch.enable_grad()
-def by_autograd(policy: Policy, batch: Batch) -> Pass:
+def _by_autograd(policy: Policy, batch: Batch) -> Pass:
     outputs = batch.sequences.distribution(policy).outputs.flatten(0, 1)
     weights = [each for each in policy.parameters() if each.requires_grad]
 
