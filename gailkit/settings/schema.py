@@ -119,8 +119,9 @@ class PolicySettings(Section):
     `action_masks()` method or in `info["action_mask"]`."""
     goal_offset: bool = True
     """Where the observation has the keys `desired_goal` and `achieved_goal`, the networks also see their difference."""
-    width: Count = 64
-    """Units in each of the two feed-forward layers."""
+    width: Annotated[Count, BY_TASK] = 64
+    """Units in each of the two feed-forward layers. Default: 64, or 128 where `sac`, `td3` or `ddpg` makes over 30,000
+    updates after cloning."""
     memory: Count = 32
     """Units in a recurrent core."""
     memory_span: Annotated[Count, BY_TASK] = 1
@@ -138,7 +139,7 @@ class PolicySettings(Section):
     """Actions that the policy plans at once, and then plays without a change of mind. Only for `bc`."""
     log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
     """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
-    demonstrated actions' size."""
+    demonstrated actions' size, or -1.8 where `sac` makes over 30,000 updates after cloning."""
 
 
 class EncoderSettings(Section):
@@ -236,7 +237,7 @@ class DiscriminatorSettings(Section):
 
 class CriticSettings(Section):
     gamma: Annotated[float, Field(ge=0, lt=1), BY_TASK] = 0.99
-    """The discount. Default: 0.99, or 0.98 off-policy."""
+    """The discount. Default: 0.99. Off-policy, 0.98, which rises to 0.99 between 30,000 and 100,000 updates."""
     gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
     """Lambda of generalised advantage estimation."""
     width: Count = 128

@@ -9,6 +9,7 @@ from gailkit.envs.actions import ContinuousActions
 from gailkit.errors import GailkitError
 from gailkit.learners.off_policy import OFF_POLICY, OffPolicyLearner, off_policy_learner
 from gailkit.learners.off_policy.dueling import Dueling
+from gailkit.learners.off_policy.sac import SAC
 from gailkit.policies.policy import Policy
 from gailkit.runs.metrics import Metrics
 from gailkit.settings.schema import Settings
@@ -18,10 +19,12 @@ ENVS = 4
 """A run has few steps, and each environment must still see many whole episodes."""
 _ROLLOUT, _WARMUP_STEPS = 64, 1000
 _LEAST_UPDATES_PER_STEP, _STEPS_PER_DISCRIMINATOR_UPDATE = 0.5, 8
-_ENOUGH_UPDATES, _POLICY_RATE = 30_000, 3e-4
+_ENOUGH_UPDATES, _MANY_UPDATES, _POLICY_RATE = 30_000, 100_000, 3e-4
 _MOST_ENVS_AT_FULL_RATE = 32
 # The policy is part of the one critic, and must keep up with it. Nothing checks an error in V, so targets move slowly.
 _DUELING = {"off_policy.learning_rate": 5e-4, "off_policy.target_rate": 0.02}
+# A slow policy's noise would take tens of thousands of steps to reach SAC's target, and would then swing about it.
+_LITTLE_NOISE = {"policy.log_std": -1.8}
 # SAC takes a fraction of TRPO's steps, and spends a few milliseconds on each. These leave a wide margin.
 _SLOW_STEP_SECONDS, _LONG_WAIT_SECONDS = 1e-3, 120
 
@@ -84,7 +87,13 @@ def off_policy_preset(
         preset |= _for_continuous_actions(policy.actions.size, shown_actions, bool(settings.cloning.anchor))
     if issubclass(learner, Dueling):
         return preset | _DUELING
-    return preset | {"off_policy.trace": 0.9} | _by_run_length(settings.run.steps, rate)
+    per_step = rate * min(1.0, max(_LEAST_UPDATES_PER_STEP, _ENOUGH_UPDATES / max(1, settings.run.steps)))
+    preset |= {"off_policy.trace": 0.9, "off_policy.updates_per_step": round(per_step, 4)}
+    if (updates := round(per_step * settings.run.steps)) <= _ENOUGH_UPDATES:
+        return preset
+    if is_cloned and not settings.run.init_from:
+        preset |= {"policy.width": 128} | (_LITTLE_NOISE if issubclass(learner, SAC) else {})
+    return preset | _for_a_long_run(min(updates, _MANY_UPDATES))
 
 
 def _for_continuous_actions(size: int, shown_actions: int, is_anchored: bool) -> dict[str, Any]:
@@ -100,13 +109,11 @@ def _for_continuous_actions(size: int, shown_actions: int, is_anchored: bool) ->
     }
 
 
-def _by_run_length(steps: int, rate: float) -> dict[str, Any]:
-    """A short run gets up to one update for each step. A long one has time for a slower, steadier policy."""
-    per_step = rate * min(1.0, max(_LEAST_UPDATES_PER_STEP, _ENOUGH_UPDATES / max(1, steps)))
-    slowing = (_ENOUGH_UPDATES / max(_ENOUGH_UPDATES, per_step * steps)) ** 0.5
+def _for_a_long_run(updates: int) -> dict[str, Any]:
+    """It has time for a slower, steadier policy, and for values that look further ahead."""
     return {
-        "off_policy.updates_per_step": round(per_step, 4),
-        "off_policy.learning_rate": float(f"{_POLICY_RATE * slowing:.2g}"),
+        "off_policy.learning_rate": float(f"{_POLICY_RATE * _ENOUGH_UPDATES / updates:.2g}"),
+        "critic.gamma": round(float(np.interp(updates, [_ENOUGH_UPDATES, _MANY_UPDATES], [0.98, 0.99])), 3),
     }
 
 

@@ -143,3 +143,20 @@ def test_a_short_off_policy_run_updates_more_often_and_a_long_one_more_gently(ch
 @pytest.mark.parametrize(("copies", "changes", "weight"), [(1, {"demos.subsample": 20}, 3), (2, {}, 40), (6, {}, 100)])
 def test_off_policy_the_cloning_term_grows_with_the_demos(copies, changes, weight):
     assert settled({"run.optimizer": "sac"} | changes, [PENDULUM_DEMOS] * copies).cloning.weight == weight
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"run.steps": 30_000}, (1.0, 3e-4, 0.98, 64, None)),
+        ({"run.steps": 60_000}, (0.5, 3e-4, 0.98, 64, None)),
+        ({"run.steps": 120_000}, (0.5, 1.5e-4, 0.984, 128, -1.8)),
+        ({"run.steps": 900_000}, (0.5, 9e-5, 0.99, 128, -1.8)),
+        ({"run.steps": 200_000, "run.optimizer": "td3"}, (0.5, 9e-5, 0.99, 128, None)),
+        ({"run.steps": 200_000, "cloning.enabled": False}, (0.5, 9e-5, 0.99, 64, None)),
+    ],
+)
+def test_a_long_off_policy_run_has_a_slower_policy_that_looks_further_ahead(changes, expected):
+    found = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS)
+    own, policy = found.off_policy, found.policy
+    assert (own.updates_per_step, own.learning_rate, found.critic.gamma, policy.width, policy.log_std) == expected
