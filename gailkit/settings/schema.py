@@ -139,7 +139,8 @@ class PolicySettings(Section):
     """Actions that the policy plans at once, and then plays without a change of mind. Only for `bc`."""
     log_std: Annotated[float, Field(ge=-10, le=3)] | None = None
     """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
-    demonstrated actions' size, or -1.8 where `sac` makes over 30,000 updates after cloning."""
+    demonstrated actions' size, or of the large ones' for GAIL on a frozen encoder's features. It is -1.8 where `sac`
+    makes over 30,000 updates after cloning."""
 
 
 class EncoderSettings(Section):
@@ -149,9 +150,9 @@ class EncoderSettings(Section):
     """Frames in a batch."""
     learning_rate: Positive = 2e-3
     """Adam's step size. It falls to 0 over the second half."""
-    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.025
-    """The furthest that a frame is moved at random, as a share of its shorter side: 2 pixels of 84."""
-    random_steps: Count = 2000
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.06
+    """The furthest that a frame is moved at random, as a share of its shorter side: 5 pixels of 84."""
+    random_steps: Count = 6000
     """Steps of random actions whose frames it also learns from. `bc` and `--single-env` take none."""
     megabytes: Positive = 600.0
     """The most frames that it holds in memory at a time. Larger demos take turns."""
@@ -161,8 +162,9 @@ class RolloutSettings(Section):
     envs: Annotated[Count, BY_TASK] = 32
     """Environments stepped side by side. Default: 32, or 4 off-policy. A vector environment has its own number."""
     steps: Annotated[Count, BY_TASK] = 16
-    """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates.
-    Off-policy, 64 in all the environments together. For `dagger`, 500, and on to the episode's end."""
+    """Steps of each environment in an iteration. Default: 128, or down to 16 so that a short run has 24 updates, or
+    48 for GAIL with continuous actions on a frozen encoder's features. Off-policy, 64 in all the environments together.
+    For `dagger`, 500, and on to the episode's end."""
     workers: Annotated[CountOrZero, BY_TASK] = 0
     """Processes that step environments; 0 steps them in the learner. Default: by the cores and a step's cost."""
     single_env: bool = False
@@ -237,7 +239,8 @@ class DiscriminatorSettings(Section):
 
 class CriticSettings(Section):
     gamma: Annotated[float, Field(ge=0, lt=1), BY_TASK] = 0.99
-    """The discount. Default: 0.99. Off-policy, 0.98, which rises to 0.99 between 30,000 and 100,000 updates."""
+    """The discount. Default: 0.99, or 0.97 for GAIL with continuous actions on a frozen encoder's features. Off-policy,
+    0.98, which rises to 0.99 between 30,000 and 100,000 updates."""
     gae_lambda: Annotated[float, Field(ge=0, le=1)] = 0.95
     """Lambda of generalised advantage estimation."""
     width: Count = 128
@@ -248,8 +251,8 @@ class CriticSettings(Section):
     warmup: Annotated[CountOrZero, BY_TASK] = 0
     """Iterations in which the critic learns before the policy does. Default: 8 with `init_from` or `rl` after
     cloning, 4 with many demos, else 0; off-policy, 1,000 steps' worth; never over a tenth of the run."""
-    epochs: Count = 4
-    """Passes over a rollout."""
+    epochs: Annotated[Count, BY_TASK] = 4
+    """Passes over a rollout. Default: 4, or 10 for GAIL with continuous actions on a frozen encoder's features."""
     fraction: Annotated[Fraction, BY_TASK] = 1.0
     """The share of the rollout that a pass takes, drawn anew for each. Default: 1, or less for the large rollouts of a
     vector environment."""

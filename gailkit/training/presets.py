@@ -3,6 +3,7 @@
 A later preset overrides an earlier one, and the user's own settings override them all. docs/method.md has the reasons.
 """
 
+import copy
 import math
 from typing import Any, TypeAlias
 
@@ -33,6 +34,8 @@ CONTINUOUS_ACTIONS: Preset = {
     "critic.learning_rate": 4e-3,
 }
 IMAGES: Preset = {"discriminator.gradient_penalty": 1.0, "critic.learning_rate": 1e-3}
+# A clone of image features is poor, so the reward must do more of the work, and its advantages must be less noisy.
+IMAGE_FEATURES: Preset = {"critic.gamma": 0.97, "critic.epochs": 10}
 EXPERT_SEEKS_AN_END: Preset = {"critic.learning_rate": 1e-3}
 HIDDEN_MOTION: Preset = {"discriminator.motion": True}
 # In so many entries, a few demos leave the policy's own noise easy to spot, however well it does the task.
@@ -72,6 +75,7 @@ HISTORY: Preset = {
 }
 _MOST_INPUTS_WITH_HISTORY = 32
 _SPAN_WITHOUT_DEMOS = 200
+_LEAST_UPDATES = 24
 _EVALUATION_STEPS, _EVALUATION_SHARE, _LEAST_CHECKS = 4000, 0.1, 4
 
 
@@ -84,10 +88,13 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     has_history = recalls_cues and policy.observations.vector_size <= _MOST_INPUTS_WITH_HISTORY and _recur(demos)
     settings = with_defaults(settings, {"discriminator.history": has_history and recipe.reads_history})
     span = _SPAN_WITHOUT_DEMOS if demos is None else 2 * int(demos.endings.lengths.max())
+    learner = learner_of(settings)
+    explores_features = bool(recipe.discriminator and continuous and policy.has_images and not (has_images or learner))
     presets: list[tuple[Any, Preset]] = [
         (not continuous, DISCRETE_ACTIONS),
         (continuous, CONTINUOUS_ACTIONS),
         (has_images, IMAGES),
+        (explores_features, IMAGE_FEATURES),
         (demos and demos.endings.terminated.mean() > 0.5, EXPERT_SEEKS_AN_END),
         (policy.state_size or settings.policy.keep_obs or settings.demos.state_only, HIDDEN_MOTION),
         (recalls_cues, {"selection.action_error": 1.0}),
@@ -104,10 +111,12 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     defaults = {name: value for applies, preset in presets if applies for name, value in preset.items()}
     if continuous:
         defaults["cloning.noise"] = round(min(defaults["cloning.noise"], spacing(demos, policy)), 3)
-    if learner := learner_of(settings):
+    if explores_features and demos and demos.has_actions and not settings.run.init_from:
+        defaults["policy.log_std"] = _bold_noise(demos, policy)
+    if learner:
         settings = with_off_policy_budget(settings, policy)
         defaults |= off_policy_preset(settings, policy, learner, _shown_actions(demos))
-    settings = _with_budget(settings, policy)
+    settings = _with_budget(settings, policy, (1 + explores_features) * _LEAST_UPDATES)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
     settings = with_defaults(settings, defaults)
@@ -142,11 +151,23 @@ def _by_episode_length(demos: Demonstrations | None) -> Preset:
     return {"selection.episodes": int(np.clip(_EVALUATION_STEPS / demos.endings.lengths.mean(), 8, 48))}
 
 
-def _with_budget(settings: Settings, policy: Policy) -> Settings:
-    """Take more steps for more action entries, and shorten the rollouts so that a short run still has 24 updates."""
+def _bold_noise(demos: Demonstrations, policy: Policy) -> float:
+    """The log of half the size of the demos' large actions, where the range is [-1, 1].
+
+    The usual noise follows their typical size. That suits a good clone, but it is too little to mend a poor one.
+    """
+    head, shown = copy.deepcopy(policy.head), demos.transitions.raw_actions
+    head.fit(shown)
+    center, half_range = (each[: policy.actions.size].cpu().numpy() for each in (head.offset, head.gain))
+    sizes = np.abs((shown - center) / half_range)
+    return round(math.log(0.5 * np.clip(np.median(np.quantile(sizes, 0.95, axis=0)), 0.1, 1)), 2)
+
+
+def _with_budget(settings: Settings, policy: Policy, updates: int) -> Settings:
+    """Take more steps for more action entries, and shorten the rollouts so that a short run still has its `updates`."""
     if isinstance(policy.actions, ContinuousActions):
         settings = with_defaults(settings, {"run.steps": min(200_000 * policy.actions.size, 1_000_000)})
-    steps = settings.run.steps // (24 * settings.rollout.envs) // 16 * 16
+    steps = settings.run.steps // (updates * settings.rollout.envs) // 16 * 16
     return with_defaults(settings, {"rollout.steps": min(128, max(16, steps))})
 
 

@@ -1,16 +1,20 @@
+import itertools
+
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import gailkit
 from gailkit.training.hardware import suitable_workers
 from gailkit.training.presets import spacing
 from gailkit.training.request import read_request
 from gailkit.training.task import prepare_task
-from tests.synthetic import make_demos, make_policy
+from tests.synthetic import CAMERA, make_demos, make_policy
 from tests.toy_envs import (
     CARTPOLE_DEMOS,
     NO_TRIALS,
     PENDULUM_DEMOS,
+    AnySpaces,
     DelayedCue,
     RememberCue,
     SeekInPixels,
@@ -77,6 +81,20 @@ def test_the_critic_and_the_penalty_suit_the_actions_and_the_algorithm(demos, al
 def test_a_discriminator_that_reads_raw_images_gets_the_full_penalty():
     demos = gailkit.collect_demos(SeekInPixels, SeekInPixels.expert, episodes=10)
     assert settled({"policy.frozen_encoder": False}, demos, SeekInPixels).discriminator.gradient_penalty == 1
+
+
+@pytest.mark.filterwarnings("ignore:The expert is poor")
+def test_gail_on_image_features_explores_by_the_size_of_the_large_actions():
+    def camera():
+        return AnySpaces(CAMERA, Box(-2, 2))
+
+    pushes = itertools.cycle([1.6, 0, 0, 0])
+    demos = gailkit.collect_demos(camera, lambda env: np.float32([next(pushes)]), episodes=4)
+    brief = {"encoder.steps": 1, "encoder.random_steps": 1, "run.steps": 100_000}
+    found, plain = (settled(brief | {"run.algo": algo}, demos, camera) for algo in ("gail", "rl"))
+    assert found.policy.log_std == pytest.approx(np.log(0.5 * 1.6 / 2), abs=0.01)
+    assert (found.critic.gamma, found.rollout.steps) == (0.97, 64)
+    assert (plain.policy.log_std, plain.critic.gamma, plain.rollout.steps) == (None, 0.99, 128)
 
 
 def test_the_discriminator_gets_a_history_only_where_observations_recur():
