@@ -319,6 +319,8 @@ class OffPolicySettings(Section):
     trace: Annotated[float, Field(ge=0, le=1), BY_TASK] = 0.0
     """Lambda of the critic's targets, which look up to 8 steps ahead. 0 gives one-step targets. Default: 0.9, or 0
     with `naf` and `dqn`."""
+    layer_norm: Annotated[bool, BY_TASK] = True
+    """Normalise the critic's hidden layers. Default: true, unless the run has neither demos nor `init_from`."""
     policy_delay: Count = 2
     """The critic's updates for each of the policy's, in `sac`, `td3` and `ddpg`."""
     target_entropy: float = -0.75

@@ -116,6 +116,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
     if learner:
         settings = with_off_policy_budget(settings, policy)
         defaults |= off_policy_preset(settings, policy, learner, _shown_actions(demos))
+        defaults["off_policy.layer_norm"] = bool(demos or settings.run.init_from)
     settings = _with_budget(settings, policy, (1 + explores_features) * _LEAST_UPDATES)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)

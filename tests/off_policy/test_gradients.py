@@ -20,12 +20,14 @@ from tests.synthetic import make_demos, make_policy, make_rollout, make_settings
 NOISE = 0.3
 
 
-def plainly(critic, inputs):
+def plainly(learner, inputs):
     """[N, I] -> [K, N, O]."""
-    (ensemble,), values = [each for each in critic.modules() if isinstance(each, Ensemble)], inputs
+    (ensemble,), values = [each for each in learner.critic.modules() if isinstance(each, Ensemble)], inputs
     for depth, layer in enumerate(ensemble.layers):
         values = values @ layer.weight + layer.bias
-        values = nn.functional.layer_norm(values, values.shape[-1:]).relu() if depth < 2 else values
+        if depth < 2:
+            is_normed = learner.settings.off_policy.layer_norm
+            values = (nn.functional.layer_norm(values, values.shape[-1:]) if is_normed else values).relu()
     return values
 
 
@@ -41,14 +43,14 @@ def losses(name, learner, batch):
         return (weights * (values - batch.targets.flatten()).square()).mean()
 
     def q(actions):
-        return plainly(critic, torch.cat([features, critic.scale(actions)], -1))[..., 0]
+        return plainly(learner, torch.cat([features, critic.scale(actions)], -1))[..., 0]
 
     if name == "dqn":
-        loss = error(plainly(critic, features).flatten() + advantages_of(outputs.unflatten(1, (2, -1)), raw_actions))
+        loss = error(plainly(learner, features).flatten() + advantages_of(outputs.unflatten(1, (2, -1)), raw_actions))
         return loss, loss + cloning
     mean, log_std = Gaussian(outputs).mean, Gaussian(outputs).log_std
     if name == "naf":
-        heads, differences = plainly(critic, features)[0], (raw_actions - mean) / critic.scale.scale
+        heads, differences = plainly(learner, features)[0], (raw_actions - mean) / critic.scale.scale
         loss = error(heads[:, 0] + quadratic_advantages(heads[:, 1:].reshape(-1, 2, 2), differences))
         return loss, loss + cloning
     actions, bonus = (
@@ -57,12 +59,13 @@ def losses(name, learner, batch):
     return error(q(raw_actions)), cloning - (weights * q(actions).amin(0)).mean() - bonus
 
 
-@pytest.mark.parametrize("core", ["mlp", "gru"])
+@pytest.mark.parametrize(("core", "layer_norm"), [("mlp", True), ("gru", True), ("mlp", False)])
 @pytest.mark.parametrize("name", OFF_POLICY)
-def test_a_step_follows_the_gradient_of_the_loss(name, core):
+def test_a_step_follows_the_gradient_of_the_loss(name, core, layer_norm):
     is_box = OFF_POLICY[name].ACTIONS is ContinuousActions
     policy = make_policy(core, "box" if is_box else "multi", jitter=0.1, action_masks=not is_box)
-    settings = make_settings(rollout={"envs": 3}, critic={"width": 8}, off_policy={"batch_size": 32, "policy_delay": 1})
+    own = {"batch_size": 32, "policy_delay": 1, "layer_norm": layer_norm}
+    settings = make_settings(rollout={"envs": 3}, critic={"width": 8}, off_policy=own)
     learner = OFF_POLICY[name](policy, settings, make_demos(policy, [20]).steps, True, None)
     rollout, generator = make_rollout(policy, 30), np.random.default_rng(0)
     if not is_box:  # Half of the steps forbid an action that they did not take.

@@ -178,3 +178,9 @@ def test_a_long_off_policy_run_has_a_slower_policy_that_looks_further_ahead(chan
     found = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS)
     own, policy = found.off_policy, found.policy
     assert (own.updates_per_step, own.learning_rate, found.critic.gamma, policy.width, policy.log_std) == expected
+
+
+@pytest.mark.parametrize("demos", [PENDULUM_DEMOS, None])
+def test_an_off_policy_critic_is_normalised_only_where_demos_show_the_way(demos):
+    found = settled({"run.optimizer": "ddpg", "run.algo": "rl"}, demos, "Pendulum-v1")
+    assert found.off_policy.layer_norm == (demos is not None)

@@ -49,9 +49,9 @@ class ActionScale(Standardizer):
 class QNetworks(nn.Module):
     """features [..., F] and scaled actions [..., A] -> K values of each of the N steps, [K, N]."""
 
-    def __init__(self, members: int, feature_size: int, width: int, scale: ActionScale) -> None:
+    def __init__(self, members: int, feature_size: int, width: int, scale: ActionScale, layer_norm: bool) -> None:
         super().__init__()
-        self.scale, self.networks = scale, Ensemble(members, feature_size + len(scale.center), width)
+        self.scale, self.networks = scale, Ensemble(members, feature_size + len(scale.center), width, 1, layer_norm)
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
         return self.run(features, actions).outputs[..., 0]
@@ -65,7 +65,8 @@ class DDPG(OffPolicyLearner):
     critic: QNetworks
 
     def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
-        return QNetworks(self.CRITICS, feature_size, self.settings.critic.width, ActionScale(self.policy, demos))
+        scale, settings = ActionScale(self.policy, demos), self.settings
+        return QNetworks(self.CRITICS, feature_size, settings.critic.width, scale, settings.off_policy.layer_norm)
 
     def next_values(self, features: Tensor, sequences: Sequences) -> Tensor:
         """With two critics the lesser counts, because the policy seeks out whatever one of them overrates."""

@@ -30,7 +30,7 @@ class DQN(Dueling):
     critic: Ensemble
 
     def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
-        return Ensemble(1, feature_size, self.settings.critic.width)
+        return Ensemble(1, feature_size, self.settings.critic.width, 1, self.settings.off_policy.layer_norm)
 
     @property
     def network(self) -> Ensemble:

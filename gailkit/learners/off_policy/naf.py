@@ -30,9 +30,9 @@ def quadratic_advantages(entries: Tensor, differences: Tensor) -> Tensor:
 class ValueAndCurvature(nn.Module):
     """features [N, F] -> [N, 1 + A x A]: V, and the entries of L."""
 
-    def __init__(self, feature_size: int, width: int, scale: ActionScale) -> None:
+    def __init__(self, feature_size: int, width: int, scale: ActionScale, layer_norm: bool) -> None:
         super().__init__()
-        self.scale, self.network = scale, Ensemble(1, feature_size, width, 1 + len(scale.center) ** 2)
+        self.scale, self.network = scale, Ensemble(1, feature_size, width, 1 + len(scale.center) ** 2, layer_norm)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.network(features)[0]
@@ -42,7 +42,8 @@ class NAF(Dueling):
     critic: ValueAndCurvature
 
     def make_critic(self, feature_size: int, demos: Trajectories | None) -> nn.Module:
-        return ValueAndCurvature(feature_size, self.settings.critic.width, ActionScale(self.policy, demos))
+        scale, settings = ActionScale(self.policy, demos), self.settings
+        return ValueAndCurvature(feature_size, settings.critic.width, scale, settings.off_policy.layer_norm)
 
     @property
     def network(self) -> Ensemble:

@@ -15,14 +15,16 @@ class Ensemble(nn.Module):
     """K networks with two hidden layers each, which run as one batched product: [N, I] -> [K, N, O].
 
     Layer normalisation bounds their values on actions that they have not seen, which a policy would otherwise chase
-    (Ball and others, 2023, https://arxiv.org/abs/2302.02948).
+    (Ball and others, 2023, https://arxiv.org/abs/2302.02948). It can also keep a policy from better states that it has
+    not seen, so it is left out where no demos show them.
     """
 
     gain: Tensor
     shift: Tensor
 
-    def __init__(self, members: int, inputs: int, width: int, outputs: int = 1) -> None:
+    def __init__(self, members: int, inputs: int, width: int, outputs: int = 1, layer_norm: bool = True) -> None:
         super().__init__()
+        self.layer_norm = layer_norm
         # They change nothing, but torch's layer_norm is twice as fast on a CPU when it is given both.
         self.register_buffer("gain", torch.ones(width), persistent=False)
         self.register_buffer("shift", torch.zeros(width), persistent=False)
@@ -44,9 +46,11 @@ class EnsemblePass:
         """Each layer's, [K, N, I]."""
         for weight, bias in hidden:
             sums = torch.baddbmm(bias, self.inputs[-1], weight)
-            normed, *moments = torch.native_layer_norm(sums, sums.shape[-1:], *self.affine, _NORM_EPSILON)
-            self.norms.append((sums, sums.shape[-1:], *moments))
-            self.inputs.append(normed.relu_())
+            if ensemble.layer_norm:
+                normed, *moments = torch.native_layer_norm(sums, sums.shape[-1:], *self.affine, _NORM_EPSILON)
+                self.norms.append((sums, sums.shape[-1:], *moments))
+                sums = normed
+            self.inputs.append(sums.relu_())
         if last_weight.shape[-1] == 1:  # A batched product with one column is several times slower than with one row.
             self.outputs = torch.baddbmm(last_bias, last_weight.flatten(1)[:, None], self.inputs[-1].mT).mT
         else:
@@ -73,6 +77,8 @@ class EnsemblePass:
         weight = self.layers[depth][0].mT
         slopes = slopes * weight if slopes.shape[-1] == 1 else torch.bmm(slopes, weight)
         slopes = _aten.threshold_backward.default(slopes, self.inputs[depth], 0)
+        if not self.norms:
+            return slopes
         wanted = True, False, False
         return _aten.native_layer_norm_backward.default(slopes, *self.norms[depth - 1], *self.affine, wanted)[0]
 
