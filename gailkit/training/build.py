@@ -141,7 +141,7 @@ def _wire(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
         environments=collector.environments,
         schedule=collector.schedule,
         selection=Selection(task, collector.environments),
-        health=HealthWatch(cloning is not None),
+        health=HealthWatch(cloning is not None, is_off_policy=bool(learner_of(settings))),
         discriminator=discriminator,
         learner=learner,
         cloning=cloning,

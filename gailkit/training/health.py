@@ -20,8 +20,11 @@ _TIED_EVALUATIONS, _TIED_FACTOR, _CLEAR_DIFFERENCE = 3, 1.02, 0.3
 class HealthWatch:
     SAVED = ("recent", "distances", "outcomes", "warned")
 
-    def __init__(self, has_cloning_start: bool) -> None:
+    def __init__(self, has_cloning_start: bool, is_off_policy: bool = False) -> None:
         self._has_cloning_start = has_cloning_start
+        # An off-policy iteration has few steps, and a fault that lasts for 20 of them soon passes.
+        self._every = 8 if is_off_policy else 1
+        self._smaller_step = "a lower off_policy.learning_rate" if is_off_policy else "--set trpo.max_kl=0.01"
         self.recent: deque[dict[str, float]] = deque(maxlen=_RECENT_ITERATIONS)
         self.distances: list[float] = []
         self.outcomes: list[list[float]] = []
@@ -29,7 +32,8 @@ class HealthWatch:
         self.warned: list[str] = []
 
     def observe(self, metrics: dict[str, float]) -> None:
-        self.recent.append(metrics)
+        if not metrics.get("iteration", 0) % self._every:
+            self.recent.append(metrics)
         if "check_distance" in metrics:
             self.distances.append(metrics["check_distance"])
             outcome = metrics.get("check_success_rate", metrics.get("check_env_return", math.nan))
@@ -44,10 +48,10 @@ class HealthWatch:
         if accuracies and np.mean(accuracies) > _SATURATED_ACCURACY:
             yield (
                 "saturated",
-                f"The discriminator has been right {np.mean(accuracies):.1%} of the time for {len(accuracies)} "
-                "iterations, so its reward gives the policy little direction. Look for something that gives the demos "
-                "away, such as other units or a clock in the observation, and hide it with --keep-obs. Otherwise "
-                "smooth it with --set discriminator.gradient_penalty=10.",
+                f"The discriminator has been right {np.mean(accuracies):.1%} of the time for "
+                f"{len(accuracies) * self._every} iterations, so its reward gives the policy little direction. Look "
+                "for something that gives the demos away, such as other units or a clock in the observation, and hide "
+                "it with --keep-obs. Otherwise smooth it with --set discriminator.gradient_penalty=10.",
             )
         # A policy that is sure of every action has no gradient. It has converged, and no setting would move it.
         rejected = sum(each.get("step_fraction") == 0 and abs(each.get("entropy", 1)) > _SURE for each in self.recent)
@@ -64,7 +68,7 @@ class HealthWatch:
                 "below cloning",
                 f"For {_WORSE_EVALUATIONS} evaluations the policy has been further from the demos ({latest[-1]:.2f}) "
                 f"than its cloning start was ({start[0]:.2f}). The best checkpoint is safe. To stay nearer, try "
-                "--set trpo.max_kl=0.01 or a larger cloning.weight; --algo bc may be all that these demos need.",
+                f"{self._smaller_step} or a larger cloning.weight; --algo bc may be all that these demos need.",
             )
 
     def _is_as_good_as_its_start(self) -> bool:

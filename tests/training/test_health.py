@@ -7,8 +7,8 @@ from gailkit.training.health import HealthWatch
 from tests.toy_envs import tiny_run
 
 
-def warnings_of(log, has_cloning_start=True):
-    watch = HealthWatch(has_cloning_start)
+def warnings_of(log, has_cloning_start=True, is_off_policy=False):
+    watch = HealthWatch(has_cloning_start, is_off_policy)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for metrics in log:
@@ -44,6 +44,17 @@ def test_a_lasting_problem_is_reported_once_with_advice(log, expected):
 )
 def test_a_passing_one_is_not(log):
     assert warnings_of(log) == []
+
+
+@pytest.mark.parametrize(("iterations", "count"), [(100, 0), (170, 1)])
+def test_an_off_policy_run_has_short_iterations_so_a_fault_must_last_for_more_of_them(iterations, count):
+    log = [{"iteration": number + 1, "discriminator_accuracy": 1.0} for number in range(iterations)]
+    assert ["for 160 iterations" in each for each in warnings_of(log, is_off_policy=True)] == [True] * count
+
+
+def test_an_off_policy_run_is_not_told_to_change_trpo():
+    (message,) = warnings_of(series("check_distance", [0.2, 0.5, 0.4, 0.6]), is_off_policy=True)
+    assert ("off_policy.learning_rate" in message, "trpo" in message) == (True, False)
 
 
 @pytest.mark.parametrize(("returns", "count"), [([500] * 4, 0), ([500, 500, 500, 300], 1), ([0] * 4, 1)])
