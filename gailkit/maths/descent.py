@@ -57,8 +57,7 @@ class Adam:
         self._square.lerp_(gradient.mul_(gradient), 1 - _SQUARE_DECAY)
         torch.div(self._mean, self._square.sqrt().add_(_EPSILON * root_bias), out=self._step)
         with torch.no_grad():
-            for parameter, step in zip(self.parameters, self._steps, strict=True):
-                parameter.sub_(step, alpha=learning_rate * root_bias / mean_bias)
+            torch._foreach_sub_(self.parameters, self._steps, alpha=learning_rate * root_bias / mean_bias)
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

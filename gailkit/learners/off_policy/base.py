@@ -16,6 +16,7 @@ from gailkit.learners.cloning import cloning_weight
 from gailkit.learners.off_policy.batches import Batch, RewardScale, td_targets, traced
 from gailkit.learners.off_policy.draws import Draws
 from gailkit.learners.off_policy.networks import follow
+from gailkit.learners.off_policy.passes import recording
 from gailkit.learners.on_policy import step_scale
 from gailkit.maths.descent import Adam
 from gailkit.maths.seeds import stream
@@ -91,9 +92,11 @@ class OffPolicyLearner:
     def _learn(self, updates: int, reward: Reward) -> Metrics:
         for done in range(0, updates, _MOST_UPDATES_IN_A_ROUND):
             count = min(updates - done, _MOST_UPDATES_IN_A_ROUND)
-            for batch in self._labelled(*self.draws(count), reward).split(count):
-                self.updates += 1
-                loss = self.descend(batch)
+            batches = list(self._labelled(*self.draws(count), reward).split(count))
+            with torch.inference_mode():  # Every operation is a little quicker here than under no_grad.
+                for batch in batches:
+                    self.updates += 1
+                    loss = self.descend(batch)
             rate = 1 - (1 - self.settings.off_policy.target_rate) ** count
             follow(self.target_critic, self.critic, rate)
             follow(self.target_policy, self.policy, rate)
@@ -112,17 +115,17 @@ class OffPolicyLearner:
     def policy_rate(self) -> float:
         return self.settings.off_policy.learning_rate * step_scale(self.progress)
 
-    @torch.enable_grad()
     def cloning_slopes(self, outputs: Tensor, batch: Batch) -> Tensor | float:
         """d cloning term / d outputs, for the policy's outputs [L x W, K]."""
         if not (self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows)):
             return 0.0
-        head, cloned, outputs = self.policy.head, batch.cloned_actions.flatten(0, 1), outputs.detach().requires_grad_()
-        distribution = head.distribution(outputs)
-        if self.settings.cloning.fit != "broad":
-            cloned = head.nearest_target(distribution, cloned)
-        weights = batch.cloning_weights.flatten() / len(outputs)
-        return torch.autograd.grad(head.cloning_loss(distribution, cloned), outputs, weights)[0]
+        with recording():
+            head, cloned, outputs = self.policy.head, batch.cloned_actions.flatten(0, 1), outputs.detach().clone()
+            distribution = head.distribution(outputs.requires_grad_())
+            if self.settings.cloning.fit != "broad":
+                cloned = head.nearest_target(distribution, cloned)
+            weights = batch.cloning_weights.flatten() / len(outputs)
+            return torch.autograd.grad(head.cloning_loss(distribution, cloned), outputs, weights)[0]
 
     def _labelled(self, steps: Trajectories, is_demo: np.ndarray, reward: Reward) -> Batch:
         tensor, has_target = self.policy.tensor, steps.valid & steps.extras["has_next"] & (self.pays_demos | ~is_demo)

@@ -98,8 +98,10 @@ class DDPG(OffPolicyLearner):
         """
         scale, (count, size) = self.critic.scale, raw_actions.shape
         critic = self.critic.run(batch.features, scale(raw_actions))
-        is_least = critic.outputs == critic.outputs.amin(0)
-        slopes = critic.pull_to_inputs(is_least * batch.weights.reshape(count, 1), size)
+        weights = batch.weights.reshape(1, count, 1)
+        if self.CRITICS > 1:
+            weights = weights * (critic.outputs == critic.outputs.amin(0))
+        slopes = critic.pull_to_inputs(weights, size)
         points_outwards = torch.where(slopes > 0, raw_actions >= scale.high, raw_actions <= scale.low)
         return slopes.masked_fill_(points_outwards, 0).div_(count * scale.scale)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gailkit.learners.off_policy.batches import Batch
 from gailkit.policies.networks import tanh
@@ -16,6 +16,11 @@ from gailkit.policies.policy import Policy
 
 _through_tanh = torch.ops.aten.tanh_backward.default
 """(slopes, y) -> slopes x (1 - y^2), in one sweep."""
+
+
+def recording() -> torch.inference_mode:
+    """A learner's step runs in inference mode. This turns autograd on again, for a part that is not written out."""
+    return torch.inference_mode(False)
 
 
 class Pass(NamedTuple):
@@ -29,11 +34,12 @@ def policy_pass(policy: Policy, batch: Batch) -> Pass:
     return (_by_hand if policy.is_built_in and not policy.state_size else _by_autograd)(policy, batch)
 
 
-@torch.enable_grad()
+@recording()
 def _by_autograd(policy: Policy, batch: Batch) -> Pass:
     outputs = batch.sequences.distribution(policy).outputs.flatten(0, 1)
     weights = [each for each in policy.parameters() if each.requires_grad]
 
+    @recording()
     def pull(slopes: Tensor) -> dict[Tensor, Tensor]:
         return dict(zip(weights, torch.autograd.grad(outputs, weights, slopes, materialize_grads=True), strict=True))
 
@@ -43,10 +49,11 @@ def _by_autograd(policy: Policy, batch: Batch) -> Pass:
 def _by_hand(policy: Policy, batch: Batch) -> Pass:
     """Without memory, the critic's features are the policy's own standardised inputs."""
     head, allowed = policy.head, batch.sequences.observations.allowed[0]
-    layers, inputs = (policy.input_layer, policy.hidden_layer, head.linear), [batch.features[0]]
+    layers = [(each.weight, each.bias) for each in (policy.input_layer, policy.hidden_layer, head.linear)]
+    inputs = [batch.features[0]]
     for layer in layers[:-1]:
-        inputs.append(tanh(torch.addmm(layer.bias, inputs[-1], layer.weight.T)))
-    linear = torch.addmm(head.linear.bias, inputs[-1], head.linear.weight.T)
+        inputs.append(tanh(nn.functional.linear(inputs[-1], *layer)))
+    linear = nn.functional.linear(inputs[-1], *layers[-1])
     outputs = head.restricted(head.scaled(linear, head.constants).add_(head.offset), allowed).outputs
 
     def pull(slopes: Tensor) -> dict[Tensor, Tensor]:
@@ -54,10 +61,10 @@ def _by_hand(policy: Policy, batch: Batch) -> Pass:
         found: dict[Tensor, Tensor] = {head.constants: slopes[:, head.linear_size :].sum(0)}
         slopes = slopes[:, : head.linear_size]
         for depth in (2, 1, 0):
-            layer = layers[depth]
-            found[layer.weight], found[layer.bias] = slopes.T @ inputs[depth], slopes.sum(0)
+            weight, bias = layers[depth]
+            found[weight], found[bias] = slopes.T @ inputs[depth], slopes.sum(0)
             if depth:
-                slopes = _through_tanh(slopes @ layer.weight, inputs[depth])
+                slopes = _through_tanh(slopes @ weight, inputs[depth])
         return found
 
     return Pass(outputs, pull)
