@@ -1,6 +1,7 @@
 """The on-policy learner: advantages from a critic, and one update by TRPO, PPO or A2C for each rollout."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from gailkit.rewards import Reward
 from gailkit.runs.metrics import Metrics
 from gailkit.settings.schema import Settings
 
+Work: TypeAlias = Callable[[], Metrics]
+
 _LEAST_STEP_SCALE = 0.1
 _EXPLORING_SHARE = 0.6
 
@@ -26,10 +29,19 @@ class OnPolicyLearner:
     """Maximises  E[A(s, a) pi(a | s) / pi_old(a | s)] + lambda H(pi) - w L_clone(pi),  where A is the advantage."""
 
     def __init__(
-        self, policy: Policy, settings: Settings, cloning: Cloning | None, publish: Callable[[Actor], None]
+        self,
+        policy: Policy,
+        settings: Settings,
+        cloning: Cloning | None,
+        publish: Callable[[Actor], None],
+        begin: Callable[[Work], Work] = lambda work: work,
     ) -> None:
-        """`publish` gets each new policy at once, so that the next rollout need not wait for the critic's fit."""
-        self.policy, self.settings, self.cloning, self.publish = policy, settings, cloning, publish
+        """`publish` gets each new policy at once, so that the next rollout need not wait for the critic's fit.
+
+        `begin` may start that fit early, on an idle core. It returns a function that finishes it.
+        """
+        self.policy, self.settings, self.cloning = policy, settings, cloning
+        self.publish, self.begin = publish, begin
         run = settings.run
         self.critic = Critic(policy, settings.critic, stream(run.seed, "critic"))
         self.optimizer = OPTIMIZERS[run.optimizer](policy, settings, stream(run.seed, "optimizer"))
@@ -43,9 +55,10 @@ class OnPolicyLearner:
     def update(self, fresh: Trajectories, reward: Reward, progress: float) -> Metrics:
         rewards = reward(fresh)
         advantages, value_targets = self.critic.advantages(fresh, rewards)
+        fit_critic = self.begin(lambda: self.critic.fit(fresh, value_targets))
         metrics = self._improve_policy(fresh, advantages, progress)
         self.publish(self.actor())
-        return metrics | self.critic.fit(fresh, value_targets) | rewards.metrics
+        return metrics | fit_critic() | rewards.metrics
 
     def _improve_policy(self, rollout: Trajectories, advantages: np.ndarray, progress: float) -> Metrics:
         run, metrics = self.settings.run, {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -41,7 +42,7 @@ from gailkit.training.lessons import Lessons, RoundSchedule, file_for_answers
 from gailkit.training.off_policy import learner_of
 from gailkit.training.offline import prepare_offline_task
 from gailkit.training.one_instance import announcement, random_steps
-from gailkit.training.pacing import PacedCollector
+from gailkit.training.pacing import PacedCollector, begin_early
 from gailkit.training.request import Request
 from gailkit.training.resuming import saved_encoder
 from gailkit.training.runner import Runner
@@ -131,7 +132,7 @@ def _wire(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
         replays = {"learner": learner.draws.replay}
         replay_files = ReplayFiles(replays | ({"discriminator": discriminator.replay} if discriminator else {}))
     elif recipe.takes_steps:
-        learner = OnPolicyLearner(policy, settings, cloning, publish=collector.prefetch)
+        learner = OnPolicyLearner(policy, settings, cloning, collector.prefetch, partial(begin_early, settings))
 
     timed = discriminator and TimedReward(discriminator, collector.clock)
     algorithm = recipe.algorithm(Parts(collector, learner, timed, cloning, settings.run.init_from is not None))

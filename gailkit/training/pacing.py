@@ -10,7 +10,9 @@ from gailkit.collectors.base import Environments, OpenInstance
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.success import success_rate
 from gailkit.policies.actor import Actor
+from gailkit.processes.machine import usable_cores
 from gailkit.runs.metrics import Metrics
+from gailkit.settings.schema import Settings
 from gailkit.training.schedule import Schedule
 from gailkit.training.stopwatch import Stopwatch
 
@@ -79,6 +81,19 @@ class PacedCollector:
     def _start(self, actor: Actor) -> None:
         self.environments.start(actor, self.schedule.next_rollout_steps, self.schedule.iteration + 1)
         self._is_collecting, self._wait = True, self.environments.wait
+
+
+def begin_early(settings: Settings, work: Callable[[], Metrics]) -> Callable[[], Metrics]:
+    """Start the work while the workers are idle, if it would otherwise take a core from them during the next rollout.
+
+    The result is a function that waits for it, or else does it.
+    """
+    if settings.run.device != "cpu" or settings.rollout.workers < max(2, usable_cores()):
+        return work
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(work)
+    thread.shutdown(wait=False)
+    return future.result
 
 
 def episode_metrics(rollout: Trajectories) -> Metrics:

@@ -34,7 +34,8 @@ def wait_until(condition):
 
 
 @pytest.mark.slow
-def test_the_number_of_workers_changes_no_weight(tmp_path):
+def test_the_number_of_workers_changes_no_weight(tmp_path, monkeypatch):
+    monkeypatch.setattr("gailkit.training.pacing.usable_cores", lambda: 2)  # The critic then has its own thread.
     runs = [
         tiny_run(tmp_path / str(count), PENDULUM_DEMOS, {"rollout.workers": count, "rollout.envs": 3}, policy="gru")
         for count in (0, 2)
