@@ -23,7 +23,7 @@ import gailkit
 from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "pixels.jsonl"
-PENDULUM, PONG = "tasks.pixels:PixelPendulum-v0", "tasks.pixels:pong"
+PENDULUM, PONG = "tasks.pixels:PixelPendulum-v0", "tasks.pixels:Pong84-v0"
 Run = dict[str, Any]
 data_option = click.option(
     "--demos",

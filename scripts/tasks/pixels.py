@@ -39,3 +39,4 @@ def pong() -> gym.Env:
 
 
 gym.register("PixelPendulum-v0", make, max_episode_steps=200)
+gym.register("Pong84-v0", pong)
