@@ -96,10 +96,10 @@ def pendulum(demos: Path) -> None:
 @main.command()
 @data_option
 def pong_cloning(demos: Path) -> None:
-    """Offline cloning from four episodes, judged on a fifth."""
+    """Offline cloning from three episodes, judged on a fourth. The fifth repeats the first, so it is left out."""
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as out:
-            run = train(out, "--demos", demos / "pong.h5", "--offline", "--seed", seed)
+            run = train(out, "--demos", demos / "pong.h5", "--offline", "--seed", seed, "--set=demos.max_episodes=4")
             best = [each for each in RunFolder(out).metrics.read() if each["check_is_best"]][-1]
         record(f"pong cloning / {seed}", run | {"error": best["action_error"] / best["baseline_error"]})
 
