@@ -36,7 +36,7 @@ def test_a_count_may_be_a_whole_float_or_a_numpy_number(value):
         ("run.steps", "10"),
         ("run.seed", -1),
         ("run.device", "gpu"),
-        ("policy.width", None),
+        ("critic.width", None),
         ("policy.log_std", -100),
         ("cloning.enabled", "no"),
         ("critic.gamma", 1),

@@ -148,7 +148,7 @@ def test_long_evaluations_take_about_a_tenth_of_a_short_run(changes, checks):
     [
         ({"run.steps": 10_000}, (1, 3e-4)),
         ({"run.steps": 40_000}, (0.75, 3e-4)),
-        ({"run.steps": 200_000}, (0.5, 1.6e-4)),
+        ({"run.steps": 200_000}, (0.5, 9e-5)),
         ({"run.steps": 200_000, "rollout.envs": 128}, (0.125, 3e-4)),
         ({"run.steps": 10_000, "run.optimizer": "naf"}, (0.5, 5e-4)),
     ],

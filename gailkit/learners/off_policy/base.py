@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import ClassVar, TypeAlias
 
@@ -93,7 +94,8 @@ class OffPolicyLearner:
         for done in range(0, updates, _MOST_UPDATES_IN_A_ROUND):
             count = min(updates - done, _MOST_UPDATES_IN_A_ROUND)
             batches = list(self._labelled(*self.draws(count), reward).split(count))
-            with torch.inference_mode():  # Every operation is a little quicker here than under no_grad.
+            # On a CPU, every operation is a little quicker in inference mode than under no_grad.
+            with torch.inference_mode() if self.policy.device.type == "cpu" else nullcontext():
                 for batch in batches:
                     self.updates += 1
                     loss = self.descend(batch)

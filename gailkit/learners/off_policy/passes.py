@@ -19,7 +19,7 @@ _through_tanh = torch.ops.aten.tanh_backward.default
 
 
 def recording() -> torch.inference_mode:
-    """A learner's step runs in inference mode. This turns autograd on again, for a part that is not written out."""
+    """A learner's step runs without autograd. This turns it on again, for a part that is not written out."""
     return torch.inference_mode(False)
 
 
