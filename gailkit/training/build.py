@@ -142,7 +142,7 @@ def _wire(task: Task, ray: str | None) -> tuple[RunState, PacedCollector]:
         environments=collector.environments,
         schedule=collector.schedule,
         selection=Selection(task, collector.environments),
-        health=HealthWatch(cloning is not None, is_off_policy=bool(learner_of(settings))),
+        health=HealthWatch(cloning is not None, is_off_policy=off_policy is not None),
         discriminator=discriminator,
         learner=learner,
         cloning=cloning,

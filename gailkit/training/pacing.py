@@ -9,6 +9,7 @@ import numpy as np
 from gailkit.collectors.base import Environments, OpenInstance
 from gailkit.data.trajectories import Trajectories
 from gailkit.envs.success import success_rate
+from gailkit.learners.on_policy import Work
 from gailkit.policies.actor import Actor
 from gailkit.processes.machine import usable_cores
 from gailkit.runs.metrics import Metrics
@@ -58,7 +59,7 @@ class PacedCollector:
         if actor is not None and not self.schedule.is_over:
             self._start(actor)
 
-    def meanwhile(self, actor: Actor, work: Callable[[], Metrics]) -> Metrics:
+    def meanwhile(self, actor: Actor, work: Work) -> Metrics:
         """Do the work while the next rollout is collected, with the actor that the next `collect` will bring."""
         if self.schedule.evaluation_is_due:
             return work()
@@ -83,7 +84,7 @@ class PacedCollector:
         self._is_collecting, self._wait = True, self.environments.wait
 
 
-def begin_early(settings: Settings, work: Callable[[], Metrics]) -> Callable[[], Metrics]:
+def begin_early(settings: Settings, work: Work) -> Work:
     """Start the work while the workers are idle, if it would otherwise take a core from them during the next rollout.
 
     The result is a function that waits for it, or else does it.
