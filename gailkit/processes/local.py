@@ -14,9 +14,12 @@ import sys
 import threading
 import time
 import warnings
-from contextlib import suppress
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
+from typing import IO, Any, TypeVar
 
+from gailkit.errors import GailkitError
 from gailkit.processes.handles import (
     LEAST_START_SECONDS,
     ONE_THREAD,
@@ -29,6 +32,7 @@ from gailkit.processes.handles import (
 )
 
 _ENTRY = "import sys; sys.path[:] = sys.argv[1:]; from gailkit.processes.local import serve; serve()"
+T = TypeVar("T")
 
 
 class LocalPool:
@@ -68,10 +72,10 @@ class ProcessHandle:
             if kind == "answer":
                 return content
 
-    def close(self) -> None:
+    def close(self, patience: float = 2.0) -> None:
         self._requests.put(None)
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout=2)
+            self._process.wait(timeout=patience)
         self._process.kill()
         self._process.wait()
 
@@ -88,6 +92,19 @@ class ProcessHandle:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise HandleLost(f"{self._name} {how}.")
         return message
+
+
+@contextmanager
+def calling_aside(function: Callable[[], T], name: str) -> Iterator[Callable[[], T]]:
+    """Start `function` in another process, and yield a way to wait for its result. The process ends with the block."""
+    handle = ProcessHandle(lambda on_progress: SimpleNamespace(call=function, close=lambda: None), name, None)
+    try:
+        handle.send("call")
+        yield handle.receive
+    except HandleLost as error:
+        raise GailkitError(f"{error} If memory ran out, --workers 0 keeps all the work in one process.") from None
+    finally:
+        handle.close(patience=0)
 
 
 def _out_of_reach_of_ctrl_c() -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Choosing how to clone, by trial: fit each way to most of the demos, and judge it on the rest."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from gailkit.evaluation.action_error import action_errors
 from gailkit.learners.cloning import Cloning
 from gailkit.maths.seeds import stream
 from gailkit.policies.policy import Policy
+from gailkit.processes.local import calling_aside
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.presets import with_presets
@@ -25,6 +28,7 @@ _MOST_WHITENED_INPUTS = 1024
 _CLEAR_GAIN = 0.7
 _TRUSTED_ERROR, _TRUSTED_MISTAKES_PER_EPISODE = 0.05, 0.5
 _ANCHOR = 0.3
+_STEPS_WORTH_A_PROCESS = 1000
 
 
 class Trial(NamedTuple):
@@ -51,12 +55,7 @@ def with_trials(
     if demos is None or not _needs_trials(settings, policy, demos):
         return settings
     on_start("Trying ways to clone the demos, on held-out episodes.")
-    held_out, trials = hold_out(demos.steps), {}
-    for fit in _fits_to_try(settings, policy):
-        tried = with_presets(with_changes(settings, {"cloning.fit": fit}), policy, demos)
-        trials[fit] = _try(tried, new_policy(tried), demos, held_out)
-        if not trials[fit].error:
-            break
+    trials = _try_each(settings, policy, demos, new_policy)
     fit = choose({name: trial.error for name, trial in trials.items()}, bool(policy.observations.real.any()))
     chosen = {"cloning.fit": fit, "cloning.anchor": _ANCHOR * trials[fit].is_trusted}
     return with_defaults(settings, chosen | ({"policy.modes": 1} if trials[fit].is_trusted else {}))
@@ -109,6 +108,29 @@ def hold_out(steps: Trajectories) -> np.ndarray:
     if not groups.any():
         return (np.arange(len(steps)) * 20 // len(steps) % _HELD_OUT_EVERY == 2)[:, None]
     return groups % _HELD_OUT_EVERY == min(_HELD_OUT_EVERY - 1, groups.max())
+
+
+def _try_each(
+    settings: Settings, policy: Policy, demos: Demonstrations, new_policy: Callable[[Settings], Policy]
+) -> dict[str, Trial]:
+    """The fits in order, up to the first without error.
+
+    The cores that the workers will take are still idle, so the later fits run there, with the same results.
+    """
+    has_idle_cores = settings.rollout.workers > 1 and policy.is_built_in
+    held_out, trials = hold_out(demos.steps), {}
+    results: dict[str, Callable[[], Trial]] = {}
+    with ExitStack() as stack:
+        for number, fit in enumerate(_fits_to_try(settings, policy)):
+            tried = with_presets(with_changes(settings, {"cloning.fit": fit}), policy, demos)
+            results[fit] = partial(_try, tried, new_policy(tried), demos, held_out)
+            if number and has_idle_cores and tried.cloning.steps >= _STEPS_WORTH_A_PROCESS:
+                results[fit] = stack.enter_context(calling_aside(results[fit], f"The trial of the {fit} fit"))
+        for fit, result in results.items():
+            trials[fit] = result()
+            if not trials[fit].error:
+                break
+    return trials
 
 
 def _try(settings: Settings, policy: Policy, demos: Demonstrations, held_out: np.ndarray) -> Trial:

@@ -3,7 +3,9 @@ import pytest
 from gymnasium import spaces
 
 import gailkit
+from gailkit.learners.cloning import Cloning
 from gailkit.runs.folder import RunFolder
+from gailkit.training import trials
 from gailkit.training.presets import with_presets
 from gailkit.training.trials import choose, hold_out, with_trials
 from tests.synthetic import make_demos, make_policy, make_settings
@@ -42,6 +44,18 @@ def tried(expert, **sections):
 def test_an_exact_controller_gets_the_sparse_fit_and_an_anchor():
     settings, _ = tried(lambda seen: seen[:, :1])
     assert (settings.cloning.fit, settings.cloning.anchor, settings.trpo.max_kl) == ("sparse", 0.3, 0.01)
+
+
+@pytest.mark.slow
+def test_with_cores_for_workers_the_later_trials_run_elsewhere_with_the_same_results(monkeypatch):
+    errors, fitted_here, pretrain = [], [], Cloning.pretrain
+    monkeypatch.setattr(trials, "_STEPS_WORTH_A_PROCESS", 200)
+    monkeypatch.setattr(trials, "choose", lambda found, _: errors.append(found) or "broad")
+    monkeypatch.setattr(Cloning, "pretrain", lambda self: fitted_here.append(self.settings.fit) or pretrain(self))
+    for workers in (1, 2):
+        tried(lambda seen: seen[:, :1], rollout={"workers": workers})
+    assert fitted_here == ["broad", "sparse", "broad"]
+    assert errors[0] == errors[1]
 
 
 def test_a_demonstrator_whom_nothing_predicts_gets_no_anchor():
