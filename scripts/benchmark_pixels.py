@@ -24,6 +24,7 @@ from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "pixels.jsonl"
 PENDULUM, PONG = "tasks.pixels:PixelPendulum-v0", "tasks.pixels:Pong84-v0"
+PENDULUM_SEEDS = (*SEEDS, 11, 12, 13)
 Run = dict[str, Any]
 data_option = click.option(
     "--demos",
@@ -59,7 +60,7 @@ def record(name: str, result: Run) -> None:
         found = [run[key] for run in runs]
         return f"**{shown.format(mean(found))}** ({', '.join(map(shown.format, found))})"
 
-    if all(runs := [results.get(f"pendulum / {seed}", {}) for seed in SEEDS]):
+    if all(runs := [results.get(f"pendulum / {seed}", {}) for seed in PENDULUM_SEEDS]):
         rows += [["Pixel pendulum: score", each(runs, "score", "{:.2f}"), "0.93"]]
         rows += [["Its whole command, in seconds", each(runs, "seconds", "{:.0f}"), "360"]]
     if all(runs := [results.get(f"pong cloning / {seed}", {}) for seed in SEEDS]):
@@ -86,7 +87,7 @@ def main() -> None:
 @data_option
 def pendulum(demos: Path) -> None:
     """GAIL for 100,000 steps from 10 episodes, scored on 50 fresh ones."""
-    for seed in SEEDS:
+    for seed in PENDULUM_SEEDS:
         with tempfile.TemporaryDirectory() as out:
             run = train(out, "--demos", pendulum_demos(demos), "--env", PENDULUM, "--steps", 100_000, "--seed", seed)
             score = gailkit.evaluate(out, env=PENDULUM, episodes=50, seed=seed).normalized_score

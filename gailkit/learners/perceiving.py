@@ -1,9 +1,12 @@
 """Training the image encoder, before it is frozen.
 
-    loss = the error of a clone that reads the features  +  the error of a coarse image rebuilt from them
+    loss = the error of a clone that reads the features
+         + the error of a coarse image rebuilt from them
+         + the error of a coarse image of a few steps later, predicted from them
 
 The first term keeps what the demonstrator acts on. The second keeps whatever else moves, which the critic and the
-discriminator need, and which is all there is to go by without actions. Both are relative to a constant's error.
+discriminator need, and which is all there is to go by without actions. The third keeps how fast it moves: stacked
+frames differ so little that rebuilding them would hardly need that. Each is relative to a constant's error.
 """
 
 import math
@@ -31,6 +34,7 @@ _WIDTH, _COARSE_SIDE = 128, 16
 _SHIFTS_PER_BATCH = 4
 _SAMPLED_FRAMES = 256
 _MOST_POOLS = 8
+_STEPS_AHEAD = 6
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Pool:
     raw_actions: np.ndarray
     is_demonstrated: np.ndarray
     """[N] the steps whose action is the demonstrator's. The others hold filler."""
+    later: np.ndarray
+    """[N] the row of the first step that is at least `_STEPS_AHEAD` later in the same episode, or else of its last."""
 
 
 def pools(episodes: Sequence[Episode], layout: ObservationLayout, actions: ActionLayout, every: int) -> Iterator[Pool]:
@@ -51,14 +57,15 @@ def pools(episodes: Sequence[Episode], layout: ObservationLayout, actions: Actio
     filler = np.zeros_like(actions.from_env(np.zeros((rows, actions.size))))
     for offset in range(min(every, _MOST_POOLS)):
         end, raw_actions, is_demonstrated = 0, filler.copy(), np.zeros(rows, bool)
+        later = np.arange(rows) + math.ceil(_STEPS_AHEAD / every)
         for episode in episodes:
             steps = slice(min(offset, episode.steps - 1), episode.steps, every)
             seen = layout.encode(map_leaves(itemgetter(steps), episode.observations))
             places, end = slice(end, end + len(seen)), end + len(seen)
-            held[places] = seen
+            held[places], later[places] = seen, later[places].clip(max=end - 1)
             if episode.actions is not None:
                 raw_actions[places], is_demonstrated[places] = actions.from_env(episode.actions[steps]), True
-        yield Pool(held[:end], raw_actions[:end], is_demonstrated[:end])
+        yield Pool(held[:end], raw_actions[:end], is_demonstrated[:end], later[:end])
 
 
 def shifted(images: Tensor, shifts: np.ndarray) -> Tensor:
@@ -85,23 +92,32 @@ class Pretext(nn.Module):
         shapes = [camera.background.shape for camera in cameras]
         self.coarse = [(min(height, _COARSE_SIDE), min(width, _COARSE_SIDE)) for _, height, width in shapes]
         sizes = [len(camera.background) * math.prod(sides) for camera, sides in zip(cameras, self.coarse, strict=True)]
-        self.decoder = nn.Sequential(_two_layers(layout.perception.size), nn.Linear(_WIDTH, sum(sizes)))
+        self.decoder = nn.Sequential(_two_layers(layout.perception.size), nn.Linear(_WIDTH, 2 * sum(sizes)))
 
     def loss(self, perception: Perception, pool: Pool, rows: np.ndarray, generator: np.random.Generator) -> Tensor:
-        """Random shifts make a few episodes teach what things look like, and not only where they were."""
+        """Random shifts make a few episodes teach what things look like, and not only where they were.
+
+        The coarse images are not shifted, so the features need not record the shift.
+        """
         tensor = partial(torch.as_tensor, device=perception.device)
-        seen, features, coarse = pool.observations[rows].map(tensor), [], []
-        for number, (camera, pixels) in enumerate(perception.split(seen.pixels)):
+        seen, features = pool.observations[rows].map(tensor), []
+        for (camera, pixels), layers in zip(perception.split(seen.pixels), self.layers, strict=True):
             images = camera.foreground(pixels)
             if reach := round(self.shift * min(images.shape[-2:])):
                 images = shifted(images, generator.integers(-reach, reach + 1, (_SHIFTS_PER_BATCH, 2)))
-            features.append(camera.features(images, self.layers[number]))
-            coarse.append(nn.functional.adaptive_avg_pool2d(images, self.coarse[number]).flatten(1))
-        joined, wanted, shown = torch.cat(features, -1), torch.cat(coarse, -1), pool.is_demonstrated[rows]
-        rebuilding = (self.decoder(joined) - wanted).square().mean() / wanted.square().mean().clamp(min=1e-3)
+            features.append(camera.features(images, layers))
+        joined, shown = torch.cat(features, -1), pool.is_demonstrated[rows]
+        now_and_later = seen.pixels, tensor(pool.observations.pixels[pool.later[rows]])
+        wanted = torch.cat([self._coarse_images(perception, pixels) for pixels in now_and_later], -1)
+        decoding = 2 * (self.decoder(joined) - wanted).square().mean() / wanted.square().mean().clamp(min=1e-3)
         distribution = self.head(self.clone(torch.cat([self.inputs(seen.vector), joined], -1)))
         cloning = self.head.cloning_loss(distribution, tensor(pool.raw_actions[rows])) * tensor(shown)
-        return rebuilding + cloning.sum() / (max(1, int(shown.sum())) * self.constant_loss)
+        return decoding + cloning.sum() / (max(1, int(shown.sum())) * self.constant_loss)
+
+    def _coarse_images(self, perception: Perception, pixels: Tensor) -> Tensor:
+        """[N, P] -> [N, the entries of every camera's coarse image]."""
+        images = [camera.foreground(own) for camera, own in perception.split(pixels)]
+        return torch.cat([each.flatten(1) for each in map(nn.functional.adaptive_avg_pool2d, images, self.coarse)], -1)
 
 
 def train_encoder(

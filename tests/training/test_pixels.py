@@ -80,6 +80,14 @@ def test_the_pools_take_turns_over_all_the_steps_and_keep_each_action_with_its_f
     assert sorted(seen) == np.concatenate(marks).tolist()
 
 
+@pytest.mark.parametrize(("every", "later"), [(1, [6, 7, 8, 8, 8, 8, 8, 8, 8, 12, 12, 12]), (4, [8, 8, 8, 10])])
+def test_the_frame_to_predict_is_six_steps_ahead_and_in_the_same_episode(every, later):
+    space, marks = spaces.Box(0, 255, (12, 12), np.uint8), [np.arange(9), np.arange(10, 13)]
+    shown = [gailkit.Episode(len(each), np.tile(each[:, None, None], (12, 12)).astype("u1"), each) for each in marks]
+    pool = next(pools(shown, ObservationLayout(space), action_layout(spaces.Discrete(30)), every))
+    assert pool.observations.pixels[pool.later, 0].tolist() == later
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["trpo", "dqn"])
 def test_a_run_resumes_exactly_with_its_encoder_unchanged_and_saves_no_frame(tmp_path, file, optimizer, monkeypatch):
