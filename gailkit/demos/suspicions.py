@@ -1,7 +1,7 @@
 """Signs that a valid recording is not what its owner thinks it is."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -41,15 +41,21 @@ def _odd_values(demos: Demos) -> Iterator[str]:
             yield f"'{name}' is the same on every step. Check that the recorder copied each value before storing it."
 
 
-def _duplicates(demos: Demos) -> Iterator[str]:
+def originals(episodes: Sequence[Episode]) -> list[int]:
+    """For each episode, the index of the first one with exactly its values, which is most often its own."""
     first_seen: dict[bytes, int] = {}
-    repeats = []
-    for index, episode in enumerate(demos.episodes):
+    found = []
+    for index, episode in enumerate(episodes):
         digest = hashlib.sha256()
         for _, values in fields(episode):
-            digest.update(values.tobytes())
-        if (original := first_seen.setdefault(digest.digest(), index)) != index:
-            repeats.append(f"episode_{index} repeats episode_{original}")
+            digest.update(np.asarray(values).tobytes())
+        found.append(first_seen.setdefault(digest.digest(), index))
+    return found
+
+
+def _duplicates(demos: Demos) -> Iterator[str]:
+    pairs = enumerate(originals(demos.episodes))
+    repeats = [f"episode_{index} repeats episode_{original}" for index, original in pairs if original != index]
     if repeats:
         yield (
             f"{len(repeats)} of {len(demos.episodes)} episodes are exact copies ({repeats[0]}). "

@@ -2,14 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gailkit.data.pauses import without_pauses
 from gailkit.data.trajectories import Trajectories
-from gailkit.demos.episode import Demos
+from gailkit.demos.episode import Demos, Episode
+from gailkit.demos.suspicions import originals
 from gailkit.errors import GailkitError, suggest, warn
 from gailkit.evaluation.action_error import ActionErrors, action_errors, greedy_actions, plans_along
 from gailkit.interrupts import Stoppable
@@ -45,6 +46,17 @@ def held_out_episodes(demos: Demos, count: int, validation: float | str, name: s
             "one side empty. Give --validation another mask, or a share such as 0.2."
         )
     return held_out
+
+
+def warn_of_copies(episodes: Sequence[Episode], is_held_out: np.ndarray) -> None:
+    """A deterministic simulator and script can play the same episode twice."""
+    firsts = np.array(originals(episodes))
+    if copies := int(np.isin(firsts[is_held_out], firsts[~is_held_out]).sum()):
+        warn(
+            f"{copies} of the {is_held_out.sum()} held-out episodes are exact copies of training episodes, so the "
+            "held-out error may be too low. `gailkit inspect-demos` names a copy. Leave the copies out, or hold out "
+            "other episodes with --validation."
+        )
 
 
 class Plateaus(Schedule):

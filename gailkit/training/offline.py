@@ -16,7 +16,7 @@ from gailkit.settings.declared import with_declared
 from gailkit.settings.schema import Settings
 from gailkit.settings.toml import with_changes, with_defaults
 from gailkit.training.hardware import with_hardware
-from gailkit.training.held_out import held_out_episodes
+from gailkit.training.held_out import held_out_episodes, warn_of_copies
 from gailkit.training.memory import check_memory
 from gailkit.training.pixels import settle_encoder, with_encoder
 from gailkit.training.presets import with_presets
@@ -48,6 +48,7 @@ def prepare_offline_task(request: Request, ray: str | None, on_stage: Callable[[
     check_memory(settings, env, True, episodes)
     validation = settings.demos.validation or _SHARE
     is_held_out = held_out_episodes(request.demos, len(episodes), validation, request.demos_name)
+    warn_of_copies(episodes, is_held_out)
     policy = new_policy(request, env, None, settings)
     request = with_encoder(request, policy, list(compress(episodes, ~is_held_out)), env, settings, on_stage)
     every = to_demonstrations(episodes, policy, settings, None)

@@ -88,6 +88,14 @@ def test_held_out_episodes_have_no_part_in_the_fit(tmp_path):
     assert outcome(spoiled)[0] == outcome(offline_run(tmp_path / "clean", demos))[0]
 
 
+@pytest.mark.parametrize(("order", "copies"), [([0, 1, 2, 0], 1), ([0, 1, 1, 0], 2), ([0, 1, 0, 1], 0)])
+def test_a_held_out_copy_of_a_training_episode_gets_a_warning(tmp_path, recwarn, order, copies):
+    episodes = recorded(linear).episodes
+    offline_run(tmp_path, Demos([episodes[index] for index in order]), validation=0.5)
+    found = [str(each.message)[:19] for each in recwarn if "exact copies of training" in str(each.message)]
+    assert found == [f"{copies} of the 2 held-out"] * bool(copies)
+
+
 @pytest.mark.slow
 def test_noise_is_not_learned_by_heart_and_gets_a_warning(tmp_path):
     demos = recorded(lambda seen, generator: generator.normal(size=(len(seen), 1)))
