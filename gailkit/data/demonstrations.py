@@ -47,6 +47,11 @@ class Demonstrations:
         return self.steps.has_actions
 
     @property
+    def shown_actions(self) -> int:
+        """How many actions there are to clone."""
+        return len(self.transitions) if self.has_actions else 0
+
+    @property
     def seeks_an_end(self) -> bool:
         """Whether most episodes terminate, and in one kind of state, as at a goal."""
         return self.usual_end is not None and self.endings.terminated.mean() > 0.5

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gailkit.algorithms import recipe_of
+from gailkit.data.demonstrations import Demonstrations
 from gailkit.envs.actions import ContinuousActions
 from gailkit.errors import GailkitError
 from gailkit.learners.off_policy import OFF_POLICY, OffPolicyLearner, off_policy_learner
@@ -64,9 +65,10 @@ def with_off_policy_budget(settings: Settings, policy: Policy) -> Settings:
 
 
 def off_policy_preset(
-    settings: Settings, policy: Policy, learner: type[OffPolicyLearner], shown_actions: int
+    settings: Settings, policy: Policy, learner: type[OffPolicyLearner], demos: Demonstrations | None
 ) -> dict[str, Any]:
-    """It overrides the presets for the spaces and the demos. `shown_actions` is how many the demos have."""
+    """It overrides the presets for the spaces and the demos."""
+    shown_actions = demos.shown_actions if demos else 0
     rollout = settings.rollout.envs * settings.rollout.steps
     rate = min(1.0, round(_MOST_ENVS_AT_FULL_RATE / settings.rollout.envs, 4))
     is_cloned = settings.run.init_from or (settings.cloning.enabled and shown_actions)
@@ -81,6 +83,7 @@ def off_policy_preset(
         "off_policy.updates_per_step": rate * _LEAST_UPDATES_PER_STEP,
         "off_policy.batch_size": 256 if policy.state_size else 128,
         "off_policy.first_epsilon": 0.1 if is_cloned else 1.0,
+        "off_policy.layer_norm": bool(demos or settings.run.init_from),
         "selection.averaged_updates": 16,
     }
     if isinstance(policy.actions, ContinuousActions):

@@ -34,7 +34,7 @@ CONTINUOUS_ACTIONS: Preset = {
     "critic.learning_rate": 4e-3,
 }
 IMAGES: Preset = {"discriminator.gradient_penalty": 1.0, "critic.learning_rate": 1e-3}
-# A clone of image features is poor, so the reward must do more of the work, and its advantages must be less noisy.
+# A clone of image features can be poor. The reward then does more of the work, and needs less noisy advantages.
 IMAGE_FEATURES: Preset = {"critic.gamma": 0.97, "critic.epochs": 10}
 EXPERT_SEEKS_AN_END: Preset = {"critic.learning_rate": 1e-3}
 HIDDEN_MOTION: Preset = {"discriminator.motion": True}
@@ -115,8 +115,7 @@ def with_presets(settings: Settings, policy: Policy, demos: Demonstrations | Non
         defaults["policy.log_std"] = _bold_noise(demos, policy)
     if learner:
         settings = with_off_policy_budget(settings, policy)
-        defaults |= off_policy_preset(settings, policy, learner, _shown_actions(demos))
-        defaults["off_policy.layer_norm"] = bool(demos or settings.run.init_from)
+        defaults |= off_policy_preset(settings, policy, learner, demos)
     settings = _with_budget(settings, policy, (1 + explores_features) * _LEAST_UPDATES)
     iterations = settings.run.steps // (settings.rollout.envs * settings.rollout.steps)
     defaults["critic.warmup"] = min(defaults.get("critic.warmup", 0), iterations // 10)
@@ -131,10 +130,6 @@ def _with_affordable_checks(settings: Settings, demos: Demonstrations | None) ->
         return settings
     checks = max(_LEAST_CHECKS, round(_EVALUATION_SHARE * settings.run.steps / steps))
     return with_defaults(settings, {"selection.checks": min(checks, SelectionSettings().checks)})
-
-
-def _shown_actions(demos: Demonstrations | None) -> int:
-    return len(demos.transitions) if demos is not None and demos.has_actions else 0
 
 
 def _recur(demos: Demonstrations | None) -> bool:
@@ -177,7 +172,7 @@ def _by_demonstrated_steps(demos: Demonstrations | None) -> Preset:
 
     GAIL's first updates would lose that way, and might settle on another that looks the same to the discriminator.
     """
-    share = float(np.interp(_shown_actions(demos), [FEW_STEPS, MANY_STEPS], [0, 1]))
+    share = float(np.interp(demos.shown_actions if demos else 0, [FEW_STEPS, MANY_STEPS], [0, 1]))
     return {
         name: round(few ** (1 - share) * many**share, None if isinstance(few, int) else 3)
         for name, (few, many) in FROM_FEW_TO_MANY_STEPS.items()

@@ -143,21 +143,6 @@ def test_long_evaluations_take_about_a_tenth_of_a_short_run(changes, checks):
     assert settled({"selection.episodes": 40} | changes, PENDULUM_DEMOS).selection.checks == checks
 
 
-@pytest.mark.parametrize(
-    ("changes", "expected"),
-    [
-        ({"run.steps": 10_000}, (1, 3e-4)),
-        ({"run.steps": 40_000}, (0.75, 3e-4)),
-        ({"run.steps": 200_000}, (0.5, 9e-5)),
-        ({"run.steps": 200_000, "rollout.envs": 128}, (0.125, 3e-4)),
-        ({"run.steps": 10_000, "run.optimizer": "naf"}, (0.5, 5e-4)),
-    ],
-)
-def test_a_short_off_policy_run_updates_more_often_and_a_long_one_more_gently(changes, expected):
-    own = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS).off_policy
-    assert (own.updates_per_step, own.learning_rate) == expected
-
-
 @pytest.mark.parametrize(("copies", "changes", "weight"), [(1, {"demos.subsample": 20}, 3), (2, {}, 40), (6, {}, 100)])
 def test_off_policy_the_cloning_term_grows_with_the_demos(copies, changes, weight):
     assert settled({"run.optimizer": "sac"} | changes, [PENDULUM_DEMOS] * copies).cloning.weight == weight
@@ -166,15 +151,19 @@ def test_off_policy_the_cloning_term_grows_with_the_demos(copies, changes, weigh
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
+        ({"run.steps": 10_000}, (1.0, 3e-4, 0.98, 64, None)),
+        ({"run.steps": 10_000, "run.optimizer": "naf"}, (0.5, 5e-4, 0.98, 64, None)),
         ({"run.steps": 30_000}, (1.0, 3e-4, 0.98, 64, None)),
+        ({"run.steps": 40_000}, (0.75, 3e-4, 0.98, 64, None)),
         ({"run.steps": 60_000}, (0.5, 3e-4, 0.98, 64, None)),
         ({"run.steps": 120_000}, (0.5, 1.5e-4, 0.984, 128, -1.8)),
         ({"run.steps": 900_000}, (0.5, 9e-5, 0.99, 128, -1.8)),
+        ({"run.steps": 200_000, "rollout.envs": 128}, (0.125, 3e-4, 0.98, 64, None)),
         ({"run.steps": 200_000, "run.optimizer": "td3"}, (0.5, 9e-5, 0.99, 128, None)),
         ({"run.steps": 200_000, "cloning.enabled": False}, (0.5, 9e-5, 0.99, 64, None)),
     ],
 )
-def test_a_long_off_policy_run_has_a_slower_policy_that_looks_further_ahead(changes, expected):
+def test_off_policy_a_short_run_updates_more_often_and_a_long_one_is_slower_and_looks_further(changes, expected):
     found = settled({"run.optimizer": "sac"} | changes, PENDULUM_DEMOS)
     own, policy = found.off_policy, found.policy
     assert (own.updates_per_step, own.learning_rate, found.critic.gamma, policy.width, policy.log_std) == expected
