@@ -101,22 +101,21 @@ class Pretext(nn.Module):
         """
         tensor = partial(torch.as_tensor, device=perception.device)
         seen, features = pool.observations[rows].map(tensor), []
-        for (camera, pixels), layers in zip(perception.split(seen.pixels), self.layers, strict=True):
-            images = camera.foreground(pixels)
+        now = _foregrounds(perception, seen.pixels)
+        later = _foregrounds(perception, tensor(pool.observations.pixels[pool.later[rows]]))
+        for camera, images, layers in zip(perception.cameras, now, self.layers, strict=True):
             if reach := round(self.shift * min(images.shape[-2:])):
                 images = shifted(images, generator.integers(-reach, reach + 1, (_SHIFTS_PER_BATCH, 2)))
             features.append(camera.features(images, layers))
         joined, shown = torch.cat(features, -1), pool.is_demonstrated[rows]
-        now_and_later = seen.pixels, tensor(pool.observations.pixels[pool.later[rows]])
-        wanted = torch.cat([self._coarse_images(perception, pixels) for pixels in now_and_later], -1)
+        wanted = torch.cat([self._coarse_images(now), self._coarse_images(later)], -1)
         decoding = 2 * (self.decoder(joined) - wanted).square().mean() / wanted.square().mean().clamp(min=1e-3)
         distribution = self.head(self.clone(torch.cat([self.inputs(seen.vector), joined], -1)))
         cloning = self.head.cloning_loss(distribution, tensor(pool.raw_actions[rows])) * tensor(shown)
         return decoding + cloning.sum() / (max(1, int(shown.sum())) * self.constant_loss)
 
-    def _coarse_images(self, perception: Perception, pixels: Tensor) -> Tensor:
-        """[N, P] -> [N, the entries of every camera's coarse image]."""
-        images = [camera.foreground(own) for camera, own in perception.split(pixels)]
+    def _coarse_images(self, images: list[Tensor]) -> Tensor:
+        """Each camera's images [N, C, H, W] -> [N, the entries of all the coarse ones]."""
         return torch.cat([each.flatten(1) for each in map(nn.functional.adaptive_avg_pool2d, images, self.coarse)], -1)
 
 
@@ -145,6 +144,10 @@ def train_encoder(
     kept = (weight for camera in perception.cameras for layer in camera.layers() for weight in layer)
     for weight, trained in zip(kept, pretext.shared, strict=True):
         weight.copy_(trained.detach())
+
+
+def _foregrounds(perception: Perception, pixels: Tensor) -> list[Tensor]:
+    return [camera.foreground(own) for camera, own in perception.split(pixels)]
 
 
 def _scale(perception: Perception, pixels: np.ndarray) -> None:
