@@ -157,6 +157,7 @@ def test_off_policy_the_cloning_term_grows_with_the_demos(copies, changes, weigh
         ({"run.steps": 40_000}, (0.75, 3e-4, 0.98, 64, None)),
         ({"run.steps": 60_000}, (0.5, 3e-4, 0.98, 64, None)),
         ({"run.steps": 120_000}, (0.5, 1.5e-4, 0.984, 128, -1.8)),
+        ({"run.steps": 200_000}, (0.5, 9e-5, 0.99, 128, -1.8)),
         ({"run.steps": 900_000}, (0.5, 9e-5, 0.99, 128, -1.8)),
         ({"run.steps": 200_000, "rollout.envs": 128}, (0.125, 3e-4, 0.98, 64, None)),
         ({"run.steps": 200_000, "run.optimizer": "td3"}, (0.5, 9e-5, 0.99, 128, None)),
