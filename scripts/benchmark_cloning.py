@@ -46,6 +46,7 @@ class Row:
     """A field of the evaluation, or `relative_error`."""
     expert: str | None = None
     """Whom DAgger asks. Without one, the row is offline."""
+    policy: str = "mlp"
 
 
 OFFLINE = (
@@ -58,6 +59,7 @@ DAGGER = (
     *(Row(env, f"paper-demos/{env}.h5", env, "normalized_score", "paper") for env in ("Hopper-v5", "Walker2d-v5")),
     Row("LunarLander-v3", "tasks/lander.h5", "LunarLander-v3", "return_mean", "tasks.experts:lander"),
     Row("Fetch pick-and-place", "tasks/fetch_pick_25.h5", _FETCH, "success_rate", "tasks.experts:fetch_pick"),
+    Row("Gate, GRU", "tasks/gate.h5", "tasks.cued:Gate-v0", "success_rate", "tasks.cued:Expert", "gru"),
 )
 _FIGURES = {
     "return_mean": ("Return", "{:.0f}"),
@@ -78,7 +80,8 @@ def _offline(row: Row, data: Path, seed: int, out: Path) -> Run:
 def _dagger(row: Row, data: Path, seed: int, out: Path, questions: int, settings: dict[str, Any] | None = None) -> Run:
     expert = PaperExpert(data / "paper-experts" / EXPERT_FILES[row.name]).mean_action if row.expert == "paper" else None
     options = {"env": row.env, "expert": expert or row.expert, "steps": questions, "seed": seed, "out": out}
-    gailkit.train(data / row.file, algo="dagger", settings={"demos.max_episodes": 1} | (settings or {}), **options)
+    settings = {"demos.max_episodes": 1, "policy.core": row.policy} | (settings or {})
+    gailkit.train(data / row.file, algo="dagger", settings=settings, **options)
     return _played(row, seed, out) | {"seconds": RunFolder(out).metrics.read()[-1]["seconds"]}
 
 

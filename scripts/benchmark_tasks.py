@@ -3,8 +3,7 @@
 
 Demonstrations that the folder lacks are recorded into it from the scripted experts. Each finished run adds a line to
 the results file. Started again, it skips those and resumes the runs that were under way.
-It needs the `robotics` and `minigrid` extras, and the packages popgym and Box2D. For the door, put Minari's
-D4RL/door/human-v2 at runs/wild/minari_door_human.
+It needs the `robotics` and `minigrid` extras, and the packages popgym, Box2D and metaworld.
 """
 
 import os
@@ -16,7 +15,7 @@ from typing import Any
 import click
 import numpy as np
 from benchmarking import DOCS, append_line, describe_machine, fill_page, markdown_table, read_lines, swept
-from tasks_protocol import EPISODES, MIXED, ROWS, Row, Task
+from tasks_protocol import EPISODES, MIXED, ROWS, UNSEEN, Row, Task
 
 import gailkit
 from gailkit.envs.success import MarkSuccess
@@ -64,18 +63,22 @@ def _shown(row: Row, runs: list[Run], checkpoint: str) -> str:
 
 def write_tables() -> None:
     """A row needs all its seeds, because a mean over those that finished first would mislead."""
-    results, tasks, mixed = {run["name"]: run for run in read_lines(RESULTS)}, [], []
-    for row in ROWS:
+    results, tasks, unseen, mixed = {run["name"]: run for run in read_lines(RESULTS)}, [], [], []
+    for row in (*ROWS, *UNSEEN):
         gail, cloning = ([results.get(row.run_name(algo, seed), {}) for seed in row.seeds] for algo in ("gail", "bc"))
         if all(gail + cloning):
             figures = _shown(row, gail, "best"), _shown(row, gail, "last"), _shown(row, cloning, "best")
-            tasks.append([row.name, row.episodes, f"{(row.steps or 0) // 1000}k", *figures])
+            (tasks if row in ROWS else unseen).append(
+                [row.name, row.episodes, f"{(row.steps or 0) // 1000}k", *figures]
+            )
     for row in MIXED:
         if all(gail := [results.get(row.run_name("gail", seed), {}) for seed in row.seeds]):
             target = f"{gail[0]['preferred']} of {row.episodes}", f"{gail[0]['expert_return']:.0f}"
             mixed.append([row.name, *target, _shown(row, gail, "best"), _shown(row, gail, "last")])
+    header = "Task", "Episodes", "Steps", "`best`", "`last`", "`--algo bc`"
     blocks = {
-        "tasks": markdown_table(("Task", "Episodes", "Steps", "`best`", "`last`", "`--algo bc`"), tasks),
+        "tasks": markdown_table(header, tasks),
+        "unseen": markdown_table(header, unseen),
         "mixed": markdown_table(("Task", "Episodes preferred", "Their return", "`best`", "`last`"), mixed),
     }
     fill_page(DOCS / "benchmarks.md", blocks)
@@ -93,8 +96,8 @@ def write_tables() -> None:
 @click.option("--only", metavar="TEXT", multiple=True, help="Only runs whose name holds this. Repeatable.")
 def main(demos: Path, out: Path, only: tuple[str, ...], jobs: int | None) -> None:
     done = {run["name"] for run in read_lines(RESULTS)}
-    for row in (*ROWS, *MIXED):
-        algos = ("gail", "bc") if row in ROWS else ("gail",)
+    for row in (*ROWS, *UNSEEN, *MIXED):
+        algos = ("gail",) if row in MIXED else ("gail", "bc")
         runs = {row.run_name(algo, seed): row.settings_of(algo, seed) for algo in algos for seed in row.seeds}
         wanted = [name for name in runs if name not in done and any(text in name for text in only or [""])]
         if not wanted:

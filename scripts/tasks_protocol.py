@@ -52,7 +52,6 @@ FETCH = Task("fetch_pick_25.h5", "gymnasium_robotics:FetchPickAndPlace-v4", "tas
 _UMAZE = Task("umaze_25.h5", "gymnasium_robotics:PointMaze_UMaze-v3", "tasks.experts:umaze", 25)
 FORK = Task("fork_10.h5", "tasks.fork:Fork-v0", "tasks.fork:ScriptedPerson", 10)
 _SLOW_DRIVER = Task("slow_driver.h5", "MountainCar-v0", "tasks.experts:SlowDriver", 60)
-_DOOR = Task("../wild/minari_door_human", "gymnasium_robotics:AdroitHandDoor-v1", None, 25)
 HOVER = Task("../../cases/demos/hover_mixed.h5", "tasks.mixed:Hover-v0", None, 20)
 _POLE = Task("../../cases/demos/pole_mixed.h5", "InvertedPendulum-v5", None, 30)
 _CART = Task("../../cases/demos/cartpole_mixed.h5", "CartPole-v1", None, 30)
@@ -60,10 +59,6 @@ _FICKLE_LANDER = Task("fickle_lander.h5", "LunarLanderContinuous-v3", "tasks.mix
 _FICKLE_ACROBAT = Task("fickle_acrobat.h5", "Acrobot-v1", "tasks.mixed:FickleAcrobat", 25)
 
 _RECALL = {"discriminator.history": True, "policy.memory_span": 22, "selection.action_error": 1}
-_HAND = {"discriminator.actions": False, "discriminator.gradient_penalty": 3, "cloning.noise": 0.2}
-_HAND |= {"cloning.steps": 1000, "cloning.weight": 0.5, "cloning.half_life": 0.25, "critic.warmup": 0}
-_DOOR_SETTINGS = _HAND | {"demos.all_episodes": True, "env.kwargs": {"max_episode_steps": 300}}
-_GRU = {"policy.core": "gru"}
 _THREE = 41, 42, 43
 ROWS = (
     Row("T-maze 100, GRU", _TMAZE_100, 20, 100_000, settings=_GRU),
@@ -81,8 +76,18 @@ ROWS = (
     Row("PointMaze UMaze", _UMAZE, 25, 300_000, seeds=_THREE),
     Row("Fork", FORK, 10, 400_000),
     Row("MountainCar, slow driver", _SLOW_DRIVER, 60, 300_000, is_rate=False, seeds=_THREE),
-    Row("Adroit door, by people", _DOOR, 25, 500_000, settings=_DOOR_SETTINGS, seeds=(1, 2, 3)),
 )
+_TWO_DOORS = Task("two_doors.h5", "tasks.unseen:TwoDoors-v0", "tasks.unseen:two_doors", 10, marks_success=True)
+_PUSH = Task("fetch_push.h5", "gymnasium_robotics:FetchPush-v4", "tasks.unseen:fetch_push", 10)
+_SWEEP = Task("sweep_into.h5", "tasks.unseen:SweepInto-v0", "tasks.meta_world:expert", 5)
+_BALANCE = Task("unsteady_balance.h5", "InvertedDoublePendulum-v5", "tasks.unseen:UnsteadyBalancer", 1)
+UNSEEN = (
+    Row("Memory: RedBlueDoors 6 x 6, GRU", _TWO_DOORS, 10, 200_000, settings=_GRU, seeds=_THREE),
+    Row("Goals: Fetch push", _PUSH, 10, 200_000, seeds=_THREE),
+    Row("Contacts: Meta-World sweep-into", _SWEEP, 5, 200_000, seeds=_THREE),
+    Row("An unsteady hand: InvertedDoublePendulum", _BALANCE, 1, 200_000, is_rate=False, seeds=_THREE),
+)
+"""They had no part in choosing the defaults. Each has so few episodes that cloning does poorly."""
 MIXED = tuple(
     Row(name, task, task.recorded, None, is_rate=False, seeds=(42, 43, 44) if task is _FICKLE_LANDER else _THREE)
     for name, task in {

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from gailkit.data.episode import Episode
 from gailkit.envs.nested import Nested, map_leaves
@@ -16,6 +15,7 @@ from gailkit.envs.observations import ObservationLayout
 
 _AGREEING_SHARE = 0.8
 _WIDEST_MISS, _FALSE_ALARMS = 0.25, 0.01
+_DEVIATIONS_PER_MAD = 1.4826  # For a normal distribution.
 _CHANCE = 0.56
 """The chance that two unrelated entries agree to within a small share of their spread, divided by that share."""
 _MOST_EPISODES, _MOST_ENTRIES, _MOST_PAIRS = 100, 512, 16
@@ -46,7 +46,8 @@ def meetings(starts: np.ndarray, ends: np.ndarray) -> list[tuple[int, int, float
     pairs and the fewer episodes there are, the more exactly, so that chance passes for a meeting in 1% of data sets.
     The gain is 1, or else the ratio of two units. A difference that the observation already has is left out.
     """
-    spread, agreeing = median_abs_deviation(ends, scale="normal"), math.ceil(_AGREEING_SHARE * len(ends))
+    spread = _DEVIATIONS_PER_MAD * np.median(np.abs(ends - np.median(ends, axis=0)), axis=0)
+    agreeing = math.ceil(_AGREEING_SHARE * len(ends))
     entries = np.flatnonzero(spread > 1e-6 * np.ptp(np.concatenate([starts, ends]), axis=0))[:_MOST_ENTRIES]
     if agreeing < 3 or len(entries) < 2:
         return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import wasserstein_distance
+import scipy
 
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.nested import KeyPath, leaf_name
@@ -31,7 +31,8 @@ class Entry:
     @cached_property
     def gap(self) -> float:
         """Wasserstein-1, in the demos' deviations: how far the values must move, on average, to match."""
-        return float(wasserstein_distance(self.policy, self.demos) / mean_and_std(self.demos[:, None])[1][0])
+        distance = scipy.stats.wasserstein_distance(self.policy, self.demos)
+        return float(distance / mean_and_std(self.demos[:, None])[1][0])
 
 
 def compare_entries(

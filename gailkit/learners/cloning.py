@@ -83,7 +83,9 @@ class Cloning:
         """Fit the policy to the demos."""
         steps = self.settings.steps
         scales = [annealed(step, steps) for step in range(steps)]
-        return self.descend(Adam(self.policy, "policy", MAX_GRAD_NORM), scales, is_trained) if steps else {}
+        # A plain head's fit is brief. Adam must soon forget its first, large gradients, or they shorten every step.
+        adam = Adam(self.policy, "policy", MAX_GRAD_NORM, beta2=0.999 if self.policy.has_deep_head else 0.99)
+        return self.descend(adam, scales, is_trained) if steps else {}
 
     def descend(self, adam: Adam, scales: Sequence[float], is_trained: bool) -> dict[str, float]:
         """A gradient step for each factor on the step size. A policy that `is_trained` goes on from how it acts."""

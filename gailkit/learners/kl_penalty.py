@@ -5,10 +5,21 @@ import copy
 import torch
 from torch import Tensor
 
+from gailkit.config.schema import Settings
 from gailkit.models.policy import Policy
 from gailkit.models.sequences import Sequences
 
+LEAST_WEIGHT = 0.15
 _LARGEST_LOG_RATIO = 5.0
+
+
+def following(settings: Settings, evidence: float) -> float:
+    """From 0 to 1: how fast the reference follows the policy, which makes the policy's changes lasting.
+
+    Below half of clear evidence it stays where it is, so that small steps cannot add up. So does a nearly exact clone.
+    """
+    looseness = max(0.0, 1 - settings.cloning.anchor / LEAST_WEIGHT)
+    return looseness * max(0.0, 2 * min(1.0, evidence / settings.run.clear_evidence) - 1)
 
 
 class KLPenalty:
@@ -26,12 +37,6 @@ class KLPenalty:
     def copy(self, policy: Policy) -> None:
         """Take the policy as the clone, once cloning has fitted it."""
         self.clone.load_state_dict(policy.state_dict())
-
-    @torch.no_grad()
-    def follow(self, policy: Policy, rate: float) -> None:
-        """Move the clone a share of the way to the policy, which makes that much of the policy's change lasting."""
-        for held, latest in zip(self.clone.parameters(), policy.parameters(), strict=True):
-            held.lerp_(latest, rate)
 
     @torch.no_grad()
     def __call__(self, sequences: Sequences, raw_actions: Tensor, log_probs: Tensor) -> Tensor:

@@ -11,9 +11,10 @@ from gailkit.config.schema import Settings
 from gailkit.data.trajectories import Trajectories
 from gailkit.learners.cloning import Cloning
 from gailkit.learners.critic import Critic
-from gailkit.learners.kl_penalty import KLPenalty
+from gailkit.learners.kl_penalty import LEAST_WEIGHT, KLPenalty, following
 from gailkit.learners.optimizers import OPTIMIZERS
 from gailkit.learners.optimizers.batch import Batch
+from gailkit.maths.descent import polyak_update
 from gailkit.maths.seeds import stream
 from gailkit.models.actor import Actor
 from gailkit.models.heads.linear import GaussianHead
@@ -25,7 +26,6 @@ Work: TypeAlias = Callable[[], Metrics]
 
 _LEAST_STEP_SCALE = 0.1
 _EXPLORING_SHARE = 0.6
-_LEAST_PENALTY = 0.15
 
 
 class OnPolicyLearner:
@@ -49,7 +49,7 @@ class OnPolicyLearner:
         self.critic = Critic(policy, settings.critic, stream(run.seed, "critic"))
         self.optimizer = OPTIMIZERS[run.optimizer](policy, settings, stream(run.seed, "optimizer"))
         self.updates = 0
-        weight = max(settings.cloning.anchor, _LEAST_PENALTY if run.algo == "gail" else 0)
+        weight = max(settings.cloning.anchor, LEAST_WEIGHT if run.algo == "gail" else 0)
         self.anchor = KLPenalty(policy, weight) if weight else None
         self.SAVED = ("critic", "optimizer", "updates", *(["anchor"] if self.anchor else []))
 
@@ -74,8 +74,7 @@ class OnPolicyLearner:
         self, rollout: Trajectories, advantages: np.ndarray, evidence: float, progress: float
     ) -> Metrics:
         """Advantages are standardised, so an update would take a full step even when they are only noise, and wear a
-        good policy away. The step therefore shrinks with the `evidence` that there is something to gain. Below half of
-        clear evidence, the KL penalty's reference also stays where it is, so that small steps cannot add up.
+        good policy away. The step therefore shrinks with the `evidence` that there is something to gain.
         """
         run, metrics = self.settings.run, {}
         if self.anchor and not self.updates:
@@ -89,8 +88,7 @@ class OnPolicyLearner:
             sureness = float(np.clip(evidence / run.clear_evidence, _LEAST_STEP_SCALE, 1))
             metrics = self.optimizer.update(batch, cloning_term, sureness * step_scale(progress))
             if self.anchor:
-                looseness = 1 - self.settings.cloning.anchor / self.anchor.weight
-                self.anchor.follow(self.policy, looseness * max(0.0, 2 * sureness - 1))
+                polyak_update(self.anchor.clone, self.policy, following(self.settings, evidence))
         if not self.policy.is_finite:
             raise GailkitError(
                 f"The optimizer '{run.optimizer}' made a weight NaN or infinite in iteration {self.updates}. "

@@ -10,7 +10,7 @@ from torch.optim.adam import adam
 
 from gailkit.common.errors import GailkitError
 
-_DEFAULTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+_DEFAULTS: dict[str, Any] = {"beta1": 0.9, "eps": 1e-8, "weight_decay": 0.0}
 _DEFAULTS |= {"amsgrad": False, "maximize": False}
 
 
@@ -22,8 +22,8 @@ class Adam:
 
     SAVED = ("means", "squares", "counts")
 
-    def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf) -> None:
-        self.name, self.max_grad_norm = name, max_grad_norm
+    def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf, beta2: float = 0.999) -> None:
+        self.name, self.max_grad_norm, self.options = name, max_grad_norm, _DEFAULTS | {"beta2": beta2}
         self.parameters: list[Tensor] = [each for each in module.parameters() if each.requires_grad and each.numel()]
         for each in self.parameters:
             each.data = each.data.contiguous()
@@ -54,9 +54,8 @@ class Adam:
             )
         if norm > self.max_grad_norm:
             dense = list(torch._foreach_mul(dense, self.max_grad_norm / norm))
-        adam(
-            self.parameters, dense, self.means, self.squares, [], self.counts, fused=True, lr=learning_rate, **_DEFAULTS
-        )
+        moments = self.means, self.squares
+        adam(self.parameters, dense, *moments, [], self.counts, fused=True, lr=learning_rate, **self.options)
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
@@ -72,3 +71,10 @@ def flat_gradient(output: Tensor, parameters: Sequence[Tensor], create_graph: bo
         torch.autograd.grad(output, trainable, retain_graph=True, create_graph=create_graph, materialize_grads=True)
     )
     return torch.cat([(next(found) if each.requires_grad else torch.zeros_like(each)).ravel() for each in parameters])
+
+
+@torch.no_grad()
+def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """Polyak averaging:  target <- (1 - rate) target + rate online."""
+    for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+        slow.lerp_(fast, rate)

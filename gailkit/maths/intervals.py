@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats` only when that is first used, which takes half a second.
+from scipy.special import stdtrit
 
 Interval: TypeAlias = tuple[float, float]
 _TAIL = 0.025
@@ -27,13 +28,13 @@ def trimmed_mean(values: Sequence[float], share: float = 0.0) -> Estimate:
     cut = int(share * len(values))
     kept = np.sort(values)[cut : len(values) - cut]
     error = np.clip(values, kept[0], kept[-1]).std(ddof=1) * math.sqrt(len(values)) / len(kept)
-    mean, margin = float(kept.mean()), float(stats.t.isf(_TAIL, len(kept) - 1) * error)
+    mean, margin = float(kept.mean()), float(stdtrit(len(kept) - 1, 1 - _TAIL) * error)
     return Estimate(mean, mean - margin, mean + margin)
 
 
 def share_interval(share: float, count: int) -> Interval:
     """Wilson's interval."""
-    low, high = stats.binomtest(round(share * count), count).proportion_ci(method="wilson")
+    low, high = scipy.stats.binomtest(round(share * count), count).proportion_ci(method="wilson")
     return float(low), float(high)
 
 
@@ -47,7 +48,7 @@ def is_clearly_above(upper: np.ndarray, lower: np.ndarray) -> bool:
     if gap <= 0 or math.isclose(upper.mean(), lower.mean(), rel_tol=1e-6):  # Files often hold rewards as float32.
         return False
     squares, freedom = sizes * [upper.var(), lower.var()], max(sizes.sum() - 2, 1)
-    margin = stats.t.isf(_TAIL, freedom) * math.sqrt(squares.sum() / freedom * (1 / sizes).sum())
+    margin = stdtrit(freedom, 1 - _TAIL) * math.sqrt(squares.sum() / freedom * (1 / sizes).sum())
     if sizes.min() > 1:
         variances = squares / (sizes - 1) / sizes
         margin = min(margin, _welch_quantile(variances, sizes) * math.sqrt(variances.sum()))
@@ -81,4 +82,4 @@ def _welch_quantile(variances: np.ndarray, sizes: np.ndarray) -> float:
     """Student's quantile for a sum of means with these variances, at Satterthwaite's degrees of freedom."""
     if not variances.any():
         return 0.0
-    return float(stats.t.isf(_TAIL, 1 / (np.square(variances / variances.sum()) / (sizes - 1)).sum()))
+    return float(stdtrit(1 / (np.square(variances / variances.sum()) / (sizes - 1)).sum(), 1 - _TAIL))

@@ -17,6 +17,7 @@ from gailkit.evaluation.distance import POINTS, DemoDistance
 from gailkit.evaluation.motion import Clips, Likeness
 from gailkit.evaluation.resting import RestingDistance
 from gailkit.evaluation.selectors import SELECTORS, by_style_and_task
+from gailkit.maths.descent import polyak_update
 from gailkit.maths.seeds import derived_seed
 from gailkit.models.policy import Policy
 from gailkit.rollout.base import Environments
@@ -80,8 +81,7 @@ class Evaluator:
     def follow(self, policy: Policy, iteration: int) -> None:
         """Move the candidate towards the policy. Early on it keeps close, because the policy still improves fast."""
         rate = 1 / min(self.averaged_updates, 1 + iteration / 8)
-        for average, latest in zip(self.candidate.parameters(), policy.parameters(), strict=True):
-            average.lerp_(latest, rate)
+        polyak_update(self.candidate, policy, rate)
         for kept, present in zip(self.candidate.buffers(), policy.buffers(), strict=True):
             kept.copy_(present)  # DAgger scales the inputs anew in each round.
 

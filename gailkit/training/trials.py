@@ -1,17 +1,14 @@
 """Measuring how well each way to clone does: fit it to most of the demos, and judge it on the rest."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 import gymnasium as gym
 import numpy as np
 
-from gailkit.common.processes.local import calling_aside
 from gailkit.config.facts import Facts, Trial
 from gailkit.config.resolve import resolve
-from gailkit.config.rules.cloning import FITS, clones
+from gailkit.config.rules.cloning import FITS, clones, hastened
 from gailkit.config.rules.head import may_take_flow
 from gailkit.config.schema import Settings
 from gailkit.config.toml import with_changes
@@ -30,8 +27,7 @@ from gailkit.rollout.episodes import EpisodeRunner
 
 _HELD_OUT_EVERY = 5
 _PLAYED_EPISODES = 4
-_STEPS_WORTH_A_PROCESS = 1000
-_FLOW_STEPS = 1000
+_PLAIN_STEPS, _FLOW_STEPS = 500, 1000
 
 
 def run_trials(
@@ -45,7 +41,6 @@ def run_trials(
     """The fits in order, up to the first without error. The run's seed has no part in them.
 
     Where there is an `env` to spare, each clone also plays a few episodes in it. Its reward is not read.
-    The cores that the workers will take are still idle, so the later fits run there, with the same results.
     If the fits call for a flow head, a brief clone with one plays too.
     """
     if demos is None or not _are_needed(requested, facts):
@@ -57,22 +52,24 @@ def run_trials(
     demos = demos.measured
     # Offline, the fit is tried as it would be for a run in an environment: briefly, and with one mode.
     common = {"run.seed": 0, "run.offline": False, "policy.modes": requested.given("policy.modes", 1)}
-    has_idle_cores = resolve(requested, facts)[0].rollout.workers > 1
     held_out, trials = hold_out(demos.steps), {}
-    results: dict[str, Callable[[], tuple[Trial, Actor]]] = {}
-    with ExitStack() as stack:
-        for number, fit in enumerate([requested.cloning.fit] if requested.is_given("cloning.fit") else fits):
-            tried, _ = resolve(with_changes(requested, common | {"cloning.fit": fit}), facts)
-            policy = new_policy(tried)
-            results[fit] = partial(_try, tried, policy, demos, held_out)
-            if number and has_idle_cores and policy.is_built_in and tried.cloning.steps >= _STEPS_WORTH_A_PROCESS:
-                results[fit] = stack.enter_context(calling_aside(results[fit], f"The trial of the {fit} fit"))
-        for fit, result in results.items():
-            trials[fit], actor = result()
-            if env is not None and len(results) > 1:
-                trials[fit] = trials[fit]._replace(distance=_distance(actor, policy, env, demos, facts))
-            if not trials[fit].error:
-                break
+    fits = [requested.cloning.fit] if requested.is_given("cloning.fit") else fits
+
+    def trial_of(fit: str, is_brief: bool) -> Trial:
+        tried, _ = resolve(with_changes(requested, common | {"cloning.fit": fit}), facts)
+        if is_brief and not tried.policy.trunk:  # The user's own network may not bear longer steps.
+            tried = with_changes(tried, hastened(tried.cloning.steps, tried.cloning.learning_rate, _PLAIN_STEPS))
+        trial, actor = _try(tried, policy := new_policy(tried), demos, held_out)
+        if env is None or len(fits) == 1:
+            return trial
+        return trial._replace(distance=_distance(actor, policy, env, demos, facts))
+
+    for fit in fits:
+        trials[fit] = trial_of(fit, is_brief=True)
+        if not trials[fit].error:
+            break
+    if resolve(requested, replace(facts, trials=trials))[0].policy.head == "flow":
+        trials[fits[0]] = trial_of(fits[0], is_brief=False)  # A brief fit may have missed much only for want of steps.
     chosen = resolve(requested, replace(facts, trials=trials))[0]
     if env is not None and chosen.policy.head == "flow" and not facts.images:
         tried = with_changes(chosen, {"run.seed": 0, "cloning.steps": min(chosen.cloning.steps, _FLOW_STEPS)})

@@ -43,24 +43,28 @@ class MemoryExpert:
 
 
 def doorkey_expert(observation: np.ndarray, env: gym.Env) -> int:
-    """The first move of a shortest path on the true grid, which the policy does not see."""
     world = env.unwrapped
     places = {cell.type: (x, y) for x, y in np.ndindex(world.width, world.height) if (cell := world.grid.get(x, y))}
     is_open = world.grid.get(*places["door"]).is_open
     target, last_move = ("goal", FORWARD) if is_open else ("door", TOGGLE) if world.carrying else ("key", PICKUP)
+    return first_move(world, places[target], last_move)
+
+
+def first_move(world: gym.Env, place: tuple[int, int], last_move: int) -> int:
+    """Of a shortest path to face the place. It reads the true grid, which the policy does not see."""
     start = (*map(int, world.agent_pos), world.agent_dir)
     queue, seen = deque([(start, None)]), {start}
     while True:
-        (x, y, facing), first_move = queue.popleft()
+        (x, y, facing), first = queue.popleft()
         ahead = (x + _DIRECTIONS[facing][0], y + _DIRECTIONS[facing][1])
-        if ahead == places[target]:
-            return last_move if first_move is None else first_move
+        if ahead == place:
+            return last_move if first is None else first
         cell = world.grid.get(*ahead)
         moves = [(FORWARD, (*ahead, facing))] if cell is None or cell.can_overlap() else []
         for move, state in [*moves, (LEFT, (x, y, (facing - 1) % 4)), (RIGHT, (x, y, (facing + 1) % 4))]:
             if state not in seen:
                 seen.add(state)
-                queue.append((state, move if first_move is None else first_move))
+                queue.append((state, move if first is None else first))
 
 
 gym.register("MemoryS11-v0", make, kwargs={"task": "MiniGrid-MemoryS11-v0"})

@@ -15,9 +15,12 @@ FITS: dict[str, dict[str, Any]] = {
     "sparse": _SHARP | {"cloning.steps": 2000, "cloning.sparsity": 0.002, "cloning.weight_decay": 1e-4},
     "whitened": _SHARP | {"cloning.steps": 1500, "cloning.memory_decay": 1e-3},
 }
-CLEAR_GAIN = 0.7
+CLEAR_GAIN, _GAIN_OF_MEMORY = 0.7, 0.85
+_SMALL_DISTANCE = 0.4
 _FULL_PENALTY = 0.3
 _MOST_OFFLINE_STEPS = 20_000
+_STEPS_OF_A_START = 1000
+_HIGHEST_RATE = 1e-2
 
 
 def clones(settings: Settings, facts: Facts) -> bool:
@@ -41,24 +44,31 @@ def trust(settings: Settings) -> float:
     return min(1.0, settings.cloning.anchor / _FULL_PENALTY)
 
 
+def hastened(steps: int, rate: float, most: int) -> dict[str, Any]:
+    """A fit of at most so many steps, which are longer in proportion. A small network then ends nearly as well."""
+    raised = min(rate * steps / most, _HIGHEST_RATE)
+    return {"cloning.steps": min(steps, most), "cloning.learning_rate": max(rate, round(raised, 6))}
+
+
 def plain_trials(facts: Facts) -> dict[str, Trial]:
     return {name: trial for name, trial in facts.trials.items() if name in FITS}
 
 
 def best_fit(facts: Facts) -> str:
-    """The fit with the least  error x distance,  but the first one stays unless another is far better.
+    """Each fit takes the place of those before it if its error is less, and its  error x distance  clearly less.
 
     Held-out episodes are still the expert's, so the error cannot show how a fit does in the states near them, where a
-    policy soon finds itself. The distance of the clone's own episodes can, but a few of them are a noisy measure.
+    policy soon finds itself. The distance of the clone's own episodes can, but a few of them are a noisy measure, so
+    all small distances count alike.
+
+    The fit for memory needs a smaller gain. A cue bears on only a part of the error, and GAIL seldom brings it back.
     """
-    costs = {
-        name: trial.error * (1.0 if trial.distance is None else trial.distance)
-        for name, trial in plain_trials(facts).items()
-    }
-    if not costs:
-        return "broad"
-    first, best = next(iter(costs)), min(costs, key=costs.__getitem__)
-    return best if costs[best] < CLEAR_GAIN * costs[first] else first
+    best, its_error, its_cost = "broad", np.inf, np.inf
+    for name, trial in plain_trials(facts).items():
+        cost = trial.error * max(trial.distance or 0.0, _SMALL_DISTANCE)
+        if trial.error < its_error and cost < its_cost * (_GAIN_OF_MEMORY if name == "whitened" else CLEAR_GAIN):
+            best, its_error, its_cost = name, trial.error, cost
+    return best
 
 
 def fit(settings: Settings, facts: Facts) -> Decision | None:
@@ -88,6 +98,11 @@ def fit(settings: Settings, facts: Facts) -> Decision | None:
         chosen |= {"cloning.noise": min(noise, 0.05), "cloning.weight_decay": 3e-4, "cloning.sparsity": 0.003}
     if settings.run.offline:
         chosen["cloning.steps"] = _MOST_OFFLINE_STEPS
+    is_small = not (facts.images or settings.policy.trunk)
+    is_open = not any(map(settings.is_given, ("cloning.steps", "cloning.learning_rate")))
+    if settings.run.has_optimizer and is_small and is_open:  # The cloning term goes on with the fit.
+        rate = chosen.get("cloning.learning_rate", settings.cloning.learning_rate)
+        chosen |= hastened(chosen["cloning.steps"], rate, _STEPS_OF_A_START)
     longest = facts.demos.longest if facts.demos else 100
     if facts.recurrent and name != "broad":
         chosen["policy.memory_span"] = 2 * longest

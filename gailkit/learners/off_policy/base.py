@@ -5,6 +5,7 @@
 - Target networks move fast, because slow ones lag behind a reward that keeps changing, and the score swings.
 - The critic's layers are normalised, which bounds its values on unseen actions.
 - The cloning term is heavier than TRPO's. With no trust region, the policy follows every error of the critic.
+- For the same reason, a policy that began as a clone is pulled towards a reference in its own states, as under TRPO.
 - A rollout uses the policy from one update before, so the environments can step while the update runs.
 """
 
@@ -22,11 +23,11 @@ from gailkit.data.trajectories import Trajectories
 from gailkit.envs.actions import ActionLayout, ContinuousActions
 from gailkit.envs.observations import Observations
 from gailkit.learners.cloning import cloning_weight
+from gailkit.learners.kl_penalty import following
 from gailkit.learners.off_policy.batches import ReplayBatch, RewardScale, td_targets, traced
-from gailkit.learners.off_policy.networks import polyak_update
 from gailkit.learners.off_policy.sampler import Sampler
 from gailkit.learners.on_policy import step_scale
-from gailkit.maths.descent import Adam
+from gailkit.maths.descent import Adam, polyak_update
 from gailkit.maths.seeds import stream
 from gailkit.models.actor import Actor
 from gailkit.models.heads import LinearHead
@@ -40,6 +41,7 @@ Meanwhile: TypeAlias = Callable[[Actor, Callable[[], Metrics]], Metrics]
 
 # Longer rounds make arrays that outgrow the processor's cache, and are slower.
 _MOST_UPDATES_IN_A_ROUND = 16
+_UPDATES_TO_FOLLOW = 1000
 
 
 class OffPolicyLearner:
@@ -51,6 +53,8 @@ class OffPolicyLearner:
     """
 
     ACTIONS: ClassVar[type[ActionLayout]] = ContinuousActions
+    LEAST_PULL: ClassVar[float] = 0.0
+    """The least weight of the pull towards the reference, `first_policy`, when GAIL starts from a clone."""
     SAVED: tuple[str, ...] = (
         *("critic", "target_critic", "target_policy", "acting_policy", "first_policy", "critic_adam", "policy_adam"),
         *("draws", "reward_scale", "generator", "iterations", "updates", "progress"),
@@ -69,6 +73,8 @@ class OffPolicyLearner:
         self.has_plain_mlp = policy.is_built_in and not policy.state_size
         self.generator = stream(settings.run.seed, "optimizer")
         self.draws = Sampler(policy, settings, demos, stream(settings.run.seed, "replay"))
+        is_cloned = settings.run.algo == "gail" and settings.cloning.enabled and self.draws.demo_windows
+        self.pull = max(settings.cloning.anchor, self.LEAST_PULL if is_cloned else 0.0)
         self.reward_scale = RewardScale()
         self.critic = self.make_critic(policy.encoder.size + policy.memory_size, demos).to(policy.device)
         self.target_critic = copy.deepcopy(self.critic)
@@ -97,7 +103,13 @@ class OffPolicyLearner:
             polyak_update(self.first_policy, self.policy, 1.0)
         polyak_update(self.acting_policy, self.policy, 1.0)
         self.iterations, self.progress = self.iterations + 1, progress
-        metrics = reward(fresh).metrics
+        rewards = reward(fresh)
+        metrics = rewards.metrics
+        if self.pull:
+            metrics = metrics | {"evidence": rewards.evidence()}
+            share = self.settings.off_policy.updates_per_step * fresh.valid.size / _UPDATES_TO_FOLLOW
+            speed = following(self.settings, metrics["evidence"])
+            polyak_update(self.first_policy, self.policy, min(1.0, share) * speed)
         self.draws.add(fresh)
         updates = max(1, round(self.settings.off_policy.updates_per_step * fresh.valid.size))
         return self.meanwhile(self.actor(), partial(self._learn, updates, reward)) | metrics
@@ -130,7 +142,7 @@ class OffPolicyLearner:
 
     @property
     def clones(self) -> bool:
-        return bool(self.settings.cloning.anchor or (self.settings.cloning.enabled and self.draws.demo_windows))
+        return bool(self.pull or (self.settings.cloning.enabled and self.draws.demo_windows))
 
     def cloning_term(self, outputs: Tensor, batch: ReplayBatch) -> Any:
         """The weighted cloning loss of the policy's outputs [L x W, K], or 0."""
@@ -144,10 +156,10 @@ class OffPolicyLearner:
         if has_target.any():
             self.reward_scale.track(rewards.steps[has_target])
         after = steps.flat()[None]
-        following = Sequences(
+        successors = Sequences(
             after.next_observations.map(tensor), tensor(np.zeros_like(after.first)), tensor(after.next_states)
         )
-        values = self.next_values(self._features(following.observations, following.states)[0], following)
+        values = self.next_values(self._features(successors.observations, successors.states)[0], successors)
         next_values, gamma = values.cpu().numpy().reshape(has_target.shape), self.settings.critic.gamma
         targets = td_targets(self.reward_scale(rewards), next_values, steps.terminated, gamma)
         if trace := self.settings.off_policy.trace:
@@ -169,13 +181,13 @@ class OffPolicyLearner:
     def _cloning_targets(
         self, steps: Trajectories, sequences: Sequences, is_demo: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The demonstrated actions in the demos' states. With an anchor, also the clone's in the policy's own."""
+        """The demonstrated actions in the demos' states. With a pull, also the reference's in the policy's own."""
         cloning = self.settings.cloning
         weights = cloning.enabled * cloning_weight(cloning, self.progress) * _weights(steps.valid & is_demo)
-        if not cloning.anchor:
+        if not self.pull:
             return steps.raw_actions, weights
         clones = self.head.from_outputs(sequences.distribution(self.first_policy).outputs).mode().cpu().numpy()
-        weights = weights + cloning.anchor * _weights(steps.valid & ~is_demo)
+        weights = weights + self.pull * _weights(steps.valid & ~is_demo)
         return np.where(is_demo[:, None], steps.raw_actions, clones), weights
 
 

@@ -64,6 +64,7 @@ class QNetworks(nn.Module):
 
 class DDPG(OffPolicyLearner):
     CRITICS: ClassVar[int] = 1
+    LEAST_PULL = 1.0
     critic: QNetworks
     temperature = 0.0
     """The weight of the entropy in the policy's loss."""

@@ -54,10 +54,3 @@ class _Layer(nn.Module):
         if weight.shape[-1] == 1:  # A batched product with one column is several times slower than with one row.
             return torch.baddbmm(self.bias, weight.flatten(1)[:, None], inputs.mT).mT
         return torch.baddbmm(self.bias, inputs, weight)
-
-
-@torch.no_grad()
-def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
-    """Polyak averaging:  target <- (1 - rate) target + rate online."""
-    for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
-        slow.lerp_(fast, rate)

@@ -16,7 +16,8 @@ from gailkit.learners.off_policy import DDPG, SAC, TD3
 from gailkit.learners.off_policy.batches import ReplayBatch, RewardScale, td_targets, traced
 from gailkit.learners.off_policy.dqn import advantages_of
 from gailkit.learners.off_policy.naf import quadratic_advantages
-from gailkit.learners.off_policy.networks import Ensemble, polyak_update
+from gailkit.learners.off_policy.networks import Ensemble
+from gailkit.maths.descent import polyak_update
 from gailkit.models.actor import EpsilonGreedy
 from gailkit.models.distributions import Gaussian
 from gailkit.models.sequences import Sequences
