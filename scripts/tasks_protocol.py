@@ -59,6 +59,7 @@ _FICKLE_LANDER = Task("fickle_lander.h5", "LunarLanderContinuous-v3", "tasks.mix
 _FICKLE_ACROBAT = Task("fickle_acrobat.h5", "Acrobot-v1", "tasks.mixed:FickleAcrobat", 25)
 
 _RECALL = {"discriminator.history": True, "policy.memory_span": 22, "selection.action_error": 1}
+_GRU = {"policy.core": "gru"}
 _THREE = 41, 42, 43
 ROWS = (
     Row("T-maze 100, GRU", _TMAZE_100, 20, 100_000, settings=_GRU),

@@ -303,14 +303,16 @@ class CloningSettings(Section):
     rare cues. The defaults below follow from it. Default: the one that does best on held-out episodes."""
     steps: Annotated[CountOrZero, BY_TASK] = 1000
     """Gradient steps of the cloning start. Default: 2,000 when sparse and 1,500 when whitened. When broad, 1,000,
-    rising to 3,000 with many demos: from 4,000 to 8,000 steps of continuous actions. Offline, it
-    is the most steps, 20,000. A flow head takes 2,500 for 1,000 demonstrated steps, and 17,000 for 25,000."""
+    rising to 3,000 with many demos: from 4,000 to 8,000 steps of continuous actions. Where an optimizer goes on from a
+    built-in network on vectors, it is 1,000. Offline, it is the most steps, 20,000. A flow head takes 2,500 for 1,000
+    demonstrated steps, and 17,000 for 25,000."""
     patience: Count = 5
     """Offline, the evaluations without a gain after which the step size falls. The third time, training stops."""
     batch_size: Annotated[Count, BY_TASK] = 512
     """Demonstrated steps in a batch. Default: 512 when broad, else 256."""
     learning_rate: Annotated[Positive, BY_TASK] = 2e-3
-    """Adam's step size in the cloning start. Default: 0.002 when broad, else 0.003."""
+    """Adam's step size in the cloning start. Default: 0.002 when broad, else 0.003. Where the steps are cut to 1,000,
+    it rises in proportion."""
     noise: Annotated[Weight, BY_TASK] = 0.0
     """The deviation of the noise on standardised inputs. It teaches what to do near the demonstrated states.
     Default when broad: 0.25, falling to 0.05 with many demos, and as low as 0.03 where they crowd together; 0.05 for
@@ -326,8 +328,8 @@ class CloningSettings(Section):
     """The weight of the squared recurrent weights of a GRU or LSTM, in the same unit. Default: 0.001 when whitened."""
     anchor: Annotated[Weight, BY_TASK] = 0.0
     """The weight of the policy's KL divergence from its start, beside standardised advantages. Default: up to 0.3, the
-    nearer the clone comes to making no error on held-out episodes. On-policy GAIL has at least 0.15, from a reference
-    that follows the policy while the evidence is clear; the higher this is, the less that follows."""
+    nearer the clone comes to making no error on held-out episodes. GAIL has at least 0.15 on-policy, and 1 with `sac`,
+    `td3` or `ddpg`. The reference follows the policy while the evidence is clear; the higher this is, the less."""
     weight: Annotated[Weight, BY_TASK] = 0.5
     """The weight of the cloning term in the policy's loss. Default: 0.5, rising to 3 with many demos or an anchor.
     Off-policy with continuous actions, a hundredth of the demonstrated steps, from 3 to 100."""

@@ -126,6 +126,26 @@ def test_a_clone_that_plays_far_better_wins_though_its_error_is_a_little_larger(
     assert resolved(replace(GAIT, trials=trials)).cloning.fit == "sparse"
 
 
+def test_a_clone_that_errs_more_does_not_win_by_a_few_lucky_episodes():
+    trials = {"broad": Trial(0.5, 0.5, distance=1.4), "sparse": Trial(0.55, 0.55, distance=0.8)}
+    assert resolved(replace(GAIT, trials=trials)).cloning.fit == "broad"
+
+
+def test_a_fit_that_keeps_a_cue_wins_though_the_hand_is_unsteady_and_all_play_alike():
+    trials = {"broad": Trial(0.55, 0.55, distance=0.17), "whitened": Trial(0.42, 0.42, distance=0.3)}
+    assert resolved(replace(GAIT, recurrent=True, trials=trials)).cloning.fit == "whitened"
+
+
+def test_a_start_is_hastened_only_where_training_goes_on_from_a_small_network():
+    def schedule(changes, **facts):
+        found = resolved(replace(GAIT, demos=replace(DEMOS, actions=10_000), **facts), changes).cloning
+        return found.steps, found.learning_rate
+
+    assert schedule({}) == (1000, 0.006)
+    assert schedule({"run.algo": "bc"}, learner=None) == schedule({}, images=True) == (3000, 0.002)
+    assert schedule({"cloning.learning_rate": 0.001}) == (3000, 0.001)
+
+
 def test_a_long_off_policy_run_is_slower_and_looks_further_with_the_same_network():
     short, long = (resolved(SAC, {"run.steps": steps}) for steps in (10_000, 500_000))
     assert long.off_policy.updates_per_step < short.off_policy.updates_per_step

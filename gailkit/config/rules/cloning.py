@@ -55,18 +55,19 @@ def plain_trials(facts: Facts) -> dict[str, Trial]:
 
 
 def best_fit(facts: Facts) -> str:
-    """Each fit takes the place of those before it if its error is less, and its  error x distance  clearly less.
+    """Each fit takes the place of those before it if its  error x distance  is clearly less.
 
     Held-out episodes are still the expert's, so the error cannot show how a fit does in the states near them, where a
     policy soon finds itself. The distance of the clone's own episodes can, but a few of them are a noisy measure, so
-    all small distances count alike.
+    all small distances count alike, and a fit with a larger error must halve the product.
 
     The fit for memory needs a smaller gain. A cue bears on only a part of the error, and GAIL seldom brings it back.
     """
     best, its_error, its_cost = "broad", np.inf, np.inf
     for name, trial in plain_trials(facts).items():
         cost = trial.error * max(trial.distance or 0.0, _SMALL_DISTANCE)
-        if trial.error < its_error and cost < its_cost * (_GAIN_OF_MEMORY if name == "whitened" else CLEAR_GAIN):
+        gain = _GAIN_OF_MEMORY if name == "whitened" else CLEAR_GAIN
+        if cost < its_cost * (gain if trial.error < its_error else 0.5):
             best, its_error, its_cost = name, trial.error, cost
     return best
 

@@ -126,3 +126,24 @@ def test_a_drawn_step_points_to_the_one_that_followed_it(core):
     linked = (steps.extras["ahead"] != 0) & ~steps.ended & successors.valid
     assert linked.mean() > 0.4
     assert (steps.next_observations.vector[linked] == successors.observations.vector[linked]).all()
+
+
+def test_a_clone_strays_less_from_its_start_while_there_is_no_evidence_against_it():
+    def after_updates(evidence):
+        policy = make_policy("mlp", "box", jitter=0.0, width=16)
+        settings = make_settings(
+            rollout={"envs": 3},
+            cloning={"weight": 0.0},
+            critic={"gamma": 0.0, "width": 32, "learning_rate": 0.01, "warmup": 0},
+            off_policy={"batch_size": 32, "learning_rate": 0.003, "policy_delay": 1, "updates_per_step": 0.5},
+        )
+        learner = SAC(policy, settings, make_demos(policy, [5, 5]).steps, False, lambda actor, work: work())
+        start, actions, rollout = flat_weights(policy), greedy_actions(policy), make_rollout(policy, 60)
+        for _ in range(4):
+            learner.update(rollout, lambda steps: Rewards(steps.raw_actions[..., 0], evidence=lambda: evidence), 0.0)
+        return flat_weights(learner.first_policy).equal(start), np.abs(greedy_actions(policy) - actions).mean()
+
+    (is_held, near), (is_still_held, far) = after_updates(0.2), after_updates(1.0)
+    assert is_held
+    assert not is_still_held
+    assert near < far
