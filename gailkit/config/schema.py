@@ -100,6 +100,11 @@ class RunSettings(Section):
         return self.algo in ("gail", "amp", "airl")
 
     @property
+    def takes_view(self) -> bool:
+        """Whether its discriminator can have a view of its own, and share the reward with the task."""
+        return self.algo in ("gail", "amp")
+
+    @property
     def imitates(self) -> bool:
         """Whether the demos are its goal. If not, it needs none."""
         return self.algo not in ("dagger", "rl")

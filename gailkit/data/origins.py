@@ -7,7 +7,8 @@ import numpy as np
 from gailkit.data.episode import Episode
 from gailkit.data.expert_data import measured_among
 from gailkit.envs.actions import ActionLayout, ContinuousActions
-from gailkit.envs.observations import ObservationLayout, VectorPart
+from gailkit.envs.observations import ObservationLayout
+from gailkit.envs.vector_parts import VectorPart
 from gailkit.maths.moments import origin_of
 
 

@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 from gailkit.common.errors import GailkitError
 from gailkit.envs.masks import MaskLayout, find_mask
-from gailkit.envs.observations import category_ranges, checked_origin, one_hot
+from gailkit.envs.observations import checked_origin
+from gailkit.envs.vector_parts import category_ranges, one_hot
 
 
 class ContinuousActions:

@@ -17,8 +17,8 @@ from gymnasium import spaces
 
 from gailkit.common.errors import GailkitError, in_brief, warn
 from gailkit.envs.actions import random_action
+from gailkit.envs.images import is_image
 from gailkit.envs.nested import core_shape
-from gailkit.envs.observations import is_image
 from gailkit.envs.spaces import check_supported, describe
 
 OLD_GYM = "Port it to Gymnasium, or wrap it with the shimmy package in a factory."

@@ -10,7 +10,8 @@ import scipy
 
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.nested import KeyPath, leaf_name
-from gailkit.envs.observations import ObservationLayout, VectorPart
+from gailkit.envs.observations import ObservationLayout
+from gailkit.envs.vector_parts import VectorPart
 from gailkit.evaluation.offline import own_values
 from gailkit.maths.moments import mean_and_std
 from gailkit.models.policy import Policy

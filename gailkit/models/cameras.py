@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from gailkit.common.plugins import Registry
-from gailkit.envs.observations import ObservationLayout, channels_first
+from gailkit.envs.images import channels_first
+from gailkit.envs.observations import ObservationLayout
 from gailkit.models.keypoints import Keypoints
 from gailkit.models.networks import output_size
 

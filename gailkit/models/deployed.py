@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from gailkit.envs.actions import ContinuousActions
 from gailkit.envs.nested import KeyPath, leaf_name
-from gailkit.envs.observations import ObservationLayout, Observations, VectorPart
+from gailkit.envs.observations import ObservationLayout, Observations
 from gailkit.envs.spaces import leaf_spaces
+from gailkit.envs.vector_parts import VectorPart
 from gailkit.models.cores.base import twice_differentiable
 from gailkit.models.policy import Policy
 from gailkit.models.vision import VisionLayout

@@ -71,7 +71,7 @@ def robot_task(
             )
     settings = with_defaults(settings, {"run.algo": "amp"})
     # A discriminator that sees no command pays for any clip's pose, so the robot would stand when it is told to turn.
-    if settings.run.algo in ("amp", "gail"):
+    if settings.run.takes_view:
         settings = with_defaults(settings, {"discriminator.view": "body,command"})
     settings = with_changes(settings, {"demos.weights": robot.weights})
     return settings, robot_source(robot.name, robot.packed, settings, settings.env.kwargs or {}), robot.demos()

@@ -20,8 +20,8 @@ from gailkit.common.marks import ONNX_POLICY
 from gailkit.common.ownership import OutputFile
 from gailkit.common.version import __version__
 from gailkit.envs.nested import leaf_at, stack
-from gailkit.envs.observations import category_ranges, one_hot
 from gailkit.envs.spaces import space_to_json
+from gailkit.envs.vector_parts import category_ranges, one_hot
 from gailkit.models.deployed import DeployedPolicy, input_type
 from gailkit.models.policy import Policy
 from gailkit.models.predictor import Predictor

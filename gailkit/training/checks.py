@@ -43,7 +43,7 @@ def check_request(request: Request, ray: str | None) -> None:
     if run.algo == "airl" and changed:
         key = "--style-obs" if changed[0] == "view" else f"discriminator.{changed[0]}"
         raise GailkitError(f"--algo airl reads one whole step, and pays its logit. Leave out {key}.")
-    if run.algo not in ("gail", "amp") and (run.task_weight or own.view):
+    if not run.takes_view and (run.task_weight or own.view):
         flag = "--task-weight" if run.task_weight else "--style-obs"
         raise GailkitError(f"{flag} is for --algo amp and gail, and not {run.algo}. Leave it out, or use --algo amp.")
     if settings.rollout.demo_starts and not (run.has_optimizer and request.demos):
@@ -55,15 +55,15 @@ def check_request(request: Request, ray: str | None) -> None:
         raise GailkitError("--algo airl has its own absorbing state. Leave out discriminator.rest_until.")
     lacks_actions = request.demos is not None and all(each.actions is None for each in request.demos.episodes)
     if (lacks_actions or settings.demos.state_only) and run.algo not in ("gail", "amp", "rl"):
-        cause = f"{request.demos_name} has none" if lacks_actions else "--state-only hides them"
+        cause = f"there are none in {request.demos_name}" if lacks_actions else "--state-only hides them"
         raise GailkitError(f"--algo {run.algo} needs the demonstrated actions, and {cause}. Use --algo gail.")
     if lacks_actions and not run.imitates:
         warn(
-            f"{request.demos_name} has no actions, so --algo rl has nothing to clone, and learns from the reward "
-            "alone. The demos only scale the inputs and the score. To imitate their states, use --algo gail."
+            f"There are no actions in {request.demos_name}, so --algo rl has nothing to clone, and learns from the "
+            "reward alone. The demos only scale the inputs and the score. To imitate their states, use --algo gail."
         )
     elif lacks_actions and not (settings.demos.state_only or run.algo == "amp"):
-        warn(f"{request.demos_name} has no actions, so training matches states alone, as with --state-only.")
+        warn(f"There are no actions in {request.demos_name}, so training matches states alone, as with --state-only.")
     if run.device == "cuda" and not torch.cuda.is_available():
         raise GailkitError(
             "--device cuda needs a GPU and a CUDA build of torch, and torch finds none. Use --device cpu."

@@ -14,9 +14,10 @@ from gailkit.data.joint_targets import JointTargets
 from gailkit.data.origins import measured_origins
 from gailkit.envs.actions import ActionLayout, ContinuousActions, action_layout
 from gailkit.envs.demo_starts import HOOK, DemoStarts, can_start_from_demos
+from gailkit.envs.images import is_image
 from gailkit.envs.matching import match_leaves, used_leaves
 from gailkit.envs.nested import KeyPath, Nested, leaf_at, leaves, nest
-from gailkit.envs.observations import ObservationLayout, is_image
+from gailkit.envs.observations import ObservationLayout
 from gailkit.envs.spaces import describe, leaf_spaces
 from gailkit.envs.view import AMP_OBS, View
 from gailkit.formats.native.validation import describe_shapes, keys_for, validate

@@ -37,7 +37,7 @@ def test_each_member_trains_every_policy_with_every_optimizer(tmp_path, policy, 
 
 def test_state_only_sees_no_action_and_switches_itself_on(tmp_path):
     hidden = tiny_run(tmp_path / "hidden", PENDULUM_DEMOS, {"demos.state_only": True})
-    with pytest.warns(gailkit.GailkitWarning, match="has no actions, so training matches states alone"):
+    with pytest.warns(gailkit.GailkitWarning, match="no actions in .*, so training matches states alone"):
         absent = tiny_run(tmp_path / "absent", without_actions(PENDULUM_DEMOS))
     assert (weights(hidden), weights(hidden, "best")) == (weights(absent), weights(absent, "best"))
 

@@ -3,8 +3,9 @@ import pytest
 from gymnasium import spaces
 
 from gailkit import GailkitError
+from gailkit.envs.images import is_image
 from gailkit.envs.nested import stack
-from gailkit.envs.observations import ObservationLayout, Observations, is_image
+from gailkit.envs.observations import ObservationLayout, Observations
 
 BOX, IMAGE = spaces.Box(-9, 9, (2, 3)), spaces.Box(0, 255, (12, 12), np.uint8)
 ONE = spaces.Box(-9, 9, (1,))

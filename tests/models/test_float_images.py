@@ -12,7 +12,8 @@ import pytest
 from gymnasium.spaces import Box, Dict
 
 import gailkit
-from gailkit.envs.observations import ObservationLayout, is_image_array
+from gailkit.envs.images import is_image_array
+from gailkit.envs.observations import ObservationLayout
 from tests.toy_envs import tiny_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gailkit.GailkitWarning")

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from gailkit.common.errors import GailkitError, MissingDemos
-from gailkit.envs.observations import is_image_array
+from gailkit.envs.images import is_image_array
 
 MOST_BYTES = 16 * 2**30
 MOST_EPISODE_BYTES = 4 * 2**30

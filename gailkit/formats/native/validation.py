@@ -12,8 +12,8 @@ from gailkit.common.errors import GailkitError, about, warn
 from gailkit.data.episode import Demos, Ending, Episode, are_action_masks
 from gailkit.envs.matching import match_leaves, used_leaves
 from gailkit.envs.nested import KeyPath, Nested, core_shape, leaf_at, leaves, nest
-from gailkit.envs.observations import category_ranges
 from gailkit.envs.spaces import describe, leaf_spaces
+from gailkit.envs.vector_parts import category_ranges
 from gailkit.formats.native.stored_frames import StoredFrames
 
 _LARGEST = np.finfo(np.float32).max
