@@ -239,10 +239,10 @@ class Examination:
 
     def _more_demos(self, evidence: str) -> Finding:
         own = self.task.settings.demos
-        if own.max_episodes or own.subsample > 1:
+        if (own.max_episodes and own.max_episodes < self.task.episodes_at_hand) or own.subsample > 1:
             everything = {"demos.max_episodes": None, "demos.subsample": None}
             return Finding("too few demos", evidence, "Use all that there are:", everything)
-        more = {"demos.files": [*own.files, "MORE.h5"]} if own.files else {}
+        more = {"demos.files": [*own.files, "MORE.h5"], "demos.max_episodes": None} if own.files else {}
         return Finding("too few demos", evidence, "Record more, from other starts, and add them:", more)
 
     def _cure_for_inconsistency(self) -> tuple[str, dict[str, object]]:

@@ -69,6 +69,8 @@ class Task:
     cloned: ExpertData | None = None
     """Those of the `demos` that have actions, or for `amp` all of them, with guessed ones."""
     starts: DemoStarts | None = None
+    episodes_at_hand: int = 0
+    """How many episodes the files hold, whether or not the run uses them all."""
 
     @property
     def acting_layout(self) -> ObservationLayout:
@@ -160,6 +162,7 @@ def prepare_task(request: Request, ray: str | None = None, on_stage: Callable[[s
         if target is not None and settings.run.offline:
             held_out = encoded(target.episodes, target.endings, policy, settings, is_held_out).steps
         task = Task(settings, source, facts.time_limit, horizon, policy, demos, record, held_out, cloned=data.cloned)
+        task = replace(task, episodes_at_hand=len(request.demos.episodes) if request.demos else 0)
         if style is not None and target is not None:
             task = replace(task, starts=style.starts(settings, target.preferred))
         if demos is None and record.expert_return is not None:

@@ -68,10 +68,11 @@ def test_too_few_demos():
     assert is_cured(found["Too few demos"])
 
 
-def test_demos_that_do_not_carry_over_to_each_other_are_too_few():
+@pytest.mark.parametrize("limit", ["", "--max-episodes 4"])
+def test_demos_that_do_not_carry_over_to_each_other_are_too_few(limit):
     record(lambda sign: sign % 3, "Lookup-v0", episodes=4)
     record(lambda sign: sign % 3, "Lookup-v0", episodes=70, name="MORE.h5", seed=100)
-    found = train("--algo bc")
+    found = train(f"--algo bc {limit}")
     assert list(found) == ["Too few demos"]
     assert "where they are held out" in RunFolder("run").read_record().diagnosis.findings[0].evidence
     assert is_cured(found["Too few demos"])
