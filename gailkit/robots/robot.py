@@ -92,7 +92,8 @@ def _stand(skeleton: Skeleton, mean: np.ndarray, name: str | None) -> np.ndarray
         return poses[names.index(name)]
     # A keyframe may also sit or lie, or be the pose in which the model was drawn.
     distances = np.sqrt(np.mean((skeleton.angles(poses) - mean) ** 2, axis=1))[:-1]
-    is_level = skeleton.gravity(poses[:-1]) @ skeleton.gravity(poses)[-1] > 0.9
+    downs = skeleton.gravity(poses)
+    is_level = downs[:-1] @ downs[-1] > 0.9
     stands = np.flatnonzero(is_level & (np.abs(poses[:-1, 2] / poses[-1, 2] - 1) < 0.25) & (distances < 0.5))
     return poses[stands[distances[stands].argmin()] if len(stands) else -1]
 
