@@ -1,11 +1,14 @@
 """Measuring how well each way to clone does: fit it to most of the demos, and judge it on the rest."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 
+from gailkit.common.processes.local import calling_aside
 from gailkit.config.facts import Facts, Trial
 from gailkit.config.resolve import resolve
 from gailkit.config.rules.cloning import FITS, clones, hastened
@@ -52,24 +55,35 @@ def run_trials(
     demos = demos.measured
     # Offline, the fit is tried as it would be for a run in an environment: briefly, and with one mode.
     common = {"run.seed": 0, "run.offline": False, "policy.modes": requested.given("policy.modes", 1)}
+    has_idle_core = resolve(requested, facts)[0].rollout.workers > 1
     held_out, trials = hold_out(demos.steps), {}
     fits = [requested.cloning.fit] if requested.is_given("cloning.fit") else fits
 
-    def trial_of(fit: str, is_brief: bool) -> Trial:
+    def fitting(fit: str, is_brief: bool = True) -> tuple[Policy, Callable[[], tuple[Trial, Actor]]]:
         tried, _ = resolve(with_changes(requested, common | {"cloning.fit": fit}), facts)
         if is_brief and not tried.policy.trunk:  # The user's own network may not bear longer steps.
             tried = with_changes(tried, hastened(tried.cloning.steps, tried.cloning.learning_rate, _PLAIN_STEPS))
-        trial, actor = _try(tried, policy := new_policy(tried), demos, held_out)
+        policy = new_policy(tried)
+        result: Callable[[], tuple[Trial, Actor]] = partial(_try, tried, policy, demos, held_out)
+        # The fit for memory takes as long as the other two together, and a worker's core is still idle.
+        is_worth_a_process = fit == "whitened" and len(fits) > 1 and tried.cloning.steps >= _PLAIN_STEPS
+        if is_worth_a_process and policy.is_built_in and has_idle_core:
+            result = stack.enter_context(calling_aside(result, f"The trial of the {fit} fit"))
+        return policy, result
+
+    def judged(policy: Policy, result: Callable[[], tuple[Trial, Actor]]) -> Trial:
+        trial, actor = result()
         if env is None or len(fits) == 1:
             return trial
         return trial._replace(distance=_distance(actor, policy, env, demos, facts))
 
-    for fit in fits:
-        trials[fit] = trial_of(fit, is_brief=True)
-        if not trials[fit].error:
-            break
+    with ExitStack() as stack:
+        for fit, begun in {fit: fitting(fit) for fit in fits}.items():
+            trials[fit] = judged(*begun)
+            if not trials[fit].error:
+                break
     if resolve(requested, replace(facts, trials=trials))[0].policy.head == "flow":
-        trials[fits[0]] = trial_of(fits[0], is_brief=False)  # A brief fit may have missed much only for want of steps.
+        trials[fits[0]] = judged(*fitting(fits[0], is_brief=False))  # It may have missed much only for want of steps.
     chosen = resolve(requested, replace(facts, trials=trials))[0]
     if env is not None and chosen.policy.head == "flow" and not facts.images:
         tried = with_changes(chosen, {"run.seed": 0, "cloning.steps": min(chosen.cloning.steps, _FLOW_STEPS)})

@@ -53,7 +53,9 @@ def train(flags):
 
 
 def causes(result):
-    lines = result.stderr.rpartition("Diagnosis: ")[2].rstrip().splitlines()[1:] if "Diagnosis: " in result.stderr else []
+    lines = (
+        result.stderr.rpartition("Diagnosis: ")[2].rstrip().splitlines()[1:] if "Diagnosis: " in result.stderr else []
+    )
     return {said.strip().partition(".")[0]: line.strip() for said, line in zip(lines[::2], lines[1::2], strict=True)}
 
 

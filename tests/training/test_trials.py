@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import gailkit
-from gailkit.config.facts import Facts
+from gailkit.config.facts import Facts, Machine
 from gailkit.config.resolve import resolve
 from gailkit.runs.folder import RunFolder
 from gailkit.training.measuring import demo_facts
@@ -24,14 +24,14 @@ def test_whole_episodes_are_held_out_unless_there_is_only_one(lengths, expected)
     assert np.flatnonzero(hold_out(make_demos(make_policy(), lengths).steps)).tolist() == expected
 
 
-def tried(expert, **sections):
+def tried(expert, cores=1, core="mlp", **sections):
     def new_policy(settings=None):
-        return make_policy(actions=LINE, observations=spaces.Box(-1, 1, (8,)), jitter=0.0, width=8)
+        return make_policy(core, actions=LINE, observations=spaces.Box(-1, 1, (8,)), jitter=0.0, width=8)
 
     policy = new_policy()
     demos = make_demos(policy, [6] * 5, expert)
     settings = make_settings(**{"cloning": {"steps": 200, "learning_rate": 0.02}} | sections)
-    facts = Facts(True, 1, demos=demo_facts(demos, policy))
+    facts = Facts(True, 1, recurrent=core != "mlp", demos=demo_facts(demos, policy), machine=Machine(cores))
     facts = replace(facts, trials=run_trials(settings, facts, demos, new_policy, lambda text: None))
     return resolve(settings, facts)[0], facts.trials
 
@@ -40,6 +40,14 @@ def test_an_exact_controller_gets_the_sparse_fit_and_a_kl_penalty_whatever_the_s
     (settings, found), (_, again) = (tried(lambda seen: seen[:, :1], run={"seed": seed}) for seed in (1, 2))
     assert (settings.cloning.fit, found) == ("sparse", again)
     assert settings.cloning.anchor > 0
+
+
+@pytest.mark.slow
+def test_trials_on_other_cores_give_the_same_results():
+    alone, aside = (
+        tried(lambda seen: seen[:, :1], cores, "gru", cloning={"steps": 500, "batch_size": 8})[1] for cores in (1, 2)
+    )
+    assert alone == aside
 
 
 def test_a_demonstrator_whom_nothing_predicts_gets_no_kl_penalty():

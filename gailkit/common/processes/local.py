@@ -15,15 +15,18 @@ import tempfile
 import threading
 import time
 import warnings
-from contextlib import suppress
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
+from typing import IO, Any, TypeVar
 
-from gailkit.common.errors import warning_line
+from gailkit.common.errors import GailkitError, warning_line
 from gailkit.common.processes import handles
 from gailkit.common.processes.handles import HandleLost, Maker, dumps, error_message, opened
 from gailkit.common.processes.stacks import dump_stack_on_signal, place_of_hang
 
 _ENTRY = "import sys; sys.path[:] = sys.argv[1:]; from gailkit.common.processes.local import serve; serve()"
+T = TypeVar("T")
 
 
 class ProcessHandle:
@@ -87,6 +90,19 @@ class ProcessHandle:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise HandleLost(f"{self._name} {how}.")
         return message
+
+
+@contextmanager
+def calling_aside(function: Callable[[], T], name: str) -> Iterator[Callable[[], T]]:
+    """Start `function` in another process, and yield a way to wait for its result. The process ends with the block."""
+    handle = ProcessHandle(lambda on_progress: SimpleNamespace(call=function, close=lambda: None), name, None)
+    try:
+        handle.send("call")
+        yield handle.receive
+    except HandleLost as error:
+        raise GailkitError(f"{error} If memory ran out, --workers 0 keeps all the work in one process.") from None
+    finally:
+        handle.close(patience=0)
 
 
 def serve() -> None:

@@ -12,7 +12,7 @@ import gymnasium as gym
 import pytest
 
 import gailkit
-from gailkit.common.processes.local import ProcessHandle
+from gailkit.common.processes.local import ProcessHandle, calling_aside
 from tests.toy_envs import CARTPOLE_DEMOS, PENDULUM_DEMOS, Faulty, Stop, tiny_run, weights
 
 ROOT = Path(__file__).parents[3]
@@ -121,3 +121,18 @@ def test_on_windows_a_worker_is_started_in_a_process_group_of_its_own(monkeypatc
     with pytest.raises(Stop):
         ProcessHandle(print, "Worker", 60)
     assert asked["creationflags"] == 0x200
+
+
+@needs_proc
+def test_a_call_aside_begins_unasked_and_ends_with_its_block(tmp_path):
+    file = tmp_path / "pid"
+    with calling_aside(lambda: time.sleep(600 * file.write_text(str(os.getpid()))), "The call"):
+        wait_until(lambda: file.exists() and file.read_text())
+        assert is_running(file.read_text())
+    assert not is_running(file.read_text())
+
+
+def test_a_call_aside_that_dies_names_a_cure():
+    message = r"The call exited with status 3\..*--workers 0"
+    with pytest.raises(gailkit.GailkitError, match=message), calling_aside(lambda: os._exit(3), "The call") as result:
+        result()
