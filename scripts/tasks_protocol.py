@@ -68,7 +68,7 @@ ROWS = (
     Row("Gate, GRU", _GATE, 20, 200_000, settings=_GRU, seeds=_THREE),
     Row("Gate, unsteady hand, GRU", _SHAKY_GATE, 20, 200_000, settings=_GRU, seeds=_THREE),
     Row("MemoryS11, GRU", _MEMORY, 50, 300_000, settings=_GRU),
-    Row("DoorKey 6 x 6, GRU", _DOOR_KEY, 20, 200_000, settings=_GRU),
+    Row("DoorKey 6 x 6, GRU", _DOOR_KEY, 20, 200_000, settings=_GRU, seeds=(42,)),
     Row("Taxi", TAXI, 50, 200_000),
     Row("LunarLander", _LANDER, 3, 400_000, is_rate=False),
     Row("LunarLander continuous, few", _CONTINUOUS_LANDER, 3, 400_000, is_rate=False),

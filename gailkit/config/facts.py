@@ -22,6 +22,8 @@ class Trial(NamedTuple):
     """Its error on the fitted part, as a share of the variance of the moves that `data/tracking.py` defines."""
     unforeseen: float = 0.0
     """The same on the held-out part."""
+    ending_gap: float = 0.0
+    """How far the share of its own episodes that terminate is from the demos'."""
 
 
 @dataclass(frozen=True)

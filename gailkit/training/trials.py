@@ -75,7 +75,7 @@ def run_trials(
         trial, actor = result()
         if env is None or len(fits) == 1:
             return trial
-        return trial._replace(distance=_distance(actor, policy, env, demos, facts))
+        return _played(trial, actor, policy, env, demos, facts)
 
     with ExitStack() as stack:
         for fit, begun in {fit: fitting(fit) for fit in fits}.items():
@@ -88,7 +88,7 @@ def run_trials(
     if env is not None and chosen.policy.head == "flow" and not facts.images:
         tried = with_changes(chosen, {"run.seed": 0, "cloning.steps": min(chosen.cloning.steps, _FLOW_STEPS)})
         trial, actor = _try(tried, policy := new_policy(tried), demos, held_out)
-        trials["flow"] = trial._replace(distance=_distance(actor, policy, env, demos, facts))
+        trials["flow"] = _played(trial, actor, policy, env, demos, facts)
     return trials
 
 
@@ -129,14 +129,14 @@ def _try(settings: Settings, policy: Policy, demos: ExpertData, held_out: np.nda
     return Trial(error, fresh.relative, None, share(fitted.policy), share(fresh.policy)), policy.actor()
 
 
-def _distance(actor: Actor, like: Policy, env: gym.Env, demos: ExpertData, facts: Facts) -> float:
-    """How far the actor's own episodes are from the demos, as the choice of `best` measures it."""
+def _played(trial: Trial, actor: Actor, like: Policy, env: gym.Env, demos: ExpertData, facts: Facts) -> Trial:
+    """The trial, with how far the actor's own episodes are from the demos, as the choice of `best` measures it."""
     layouts = like.observations, like.actions
     horizon = int(min(facts.time_limit or np.inf, 2 * demos.endings.lengths.max()))
     seeds = [derived_seed(0, "trial episode", index) for index in range(_PLAYED_EPISODES)]
-    return DemoDistance(demos, *layouts, horizon)(
-        EpisodeRunner(*layouts, horizon, keep_every=1).play(actor, [env], seeds)
-    )
+    played = EpisodeRunner(*layouts, horizon, keep_every=1).play(actor, [env], seeds)
+    gap = abs(np.mean([episode.terminated for episode in played]) - demos.endings.terminated.mean())
+    return trial._replace(distance=DemoDistance(demos, *layouts, horizon)(played), ending_gap=float(gap))
 
 
 def _part(steps: Trajectories, rows: np.ndarray, policy: Policy) -> Trajectories:

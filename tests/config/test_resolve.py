@@ -102,6 +102,11 @@ def test_a_better_clone_is_held_more_firmly():
     assert exact.cloning.weight > rough.cloning.weight
 
 
+def test_a_clone_that_ends_unlike_the_demos_is_not_held_however_small_its_error():
+    trials = [{"broad": Trial(0.001, 0.001, ending_gap=gap)} for gap in (0, 0.1, 0.5)]
+    assert [resolved(replace(GAIT, trials=each)).cloning.anchor for each in trials] == [0.3, 0.18, 0]
+
+
 @pytest.mark.parametrize("facts", [GAIT, SAC])
 def test_more_demos_give_cloning_more_weight(facts):
     few, many = (resolved(replace(facts, demos=replace(DEMOS, actions=count))) for count in (200, 20_000))

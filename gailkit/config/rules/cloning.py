@@ -16,7 +16,7 @@ FITS: dict[str, dict[str, Any]] = {
     "whitened": _SHARP | {"cloning.steps": 1500, "cloning.memory_decay": 1e-3},
 }
 CLEAR_GAIN, _GAIN_OF_MEMORY = 0.7, 0.85
-_SMALL_DISTANCE = 0.4
+_SMALL_DISTANCE, _CLEAR_ENDING_GAP = 0.4, 0.25
 _FULL_PENALTY = 0.3
 _MOST_OFFLINE_STEPS = 20_000
 _STEPS_OF_A_START = 1000
@@ -117,6 +117,10 @@ def kl_penalty(settings: Settings, facts: Facts) -> Decision | None:
     if settings.run.is_guided or not ((settings.run.algo == "gail" and facts.trials) or settings.cloning.anchor):
         return None
     exactness, evidence = precision(settings.cloning.fit, facts)
+    if exactness and (gap := facts.trials[settings.cloning.fit].ending_gap):
+        # A few held-out episodes can be right by luck. A clone that gets stuck or falls in play is not exact.
+        exactness *= max(0.0, 1 - gap / _CLEAR_ENDING_GAP)
+        evidence += f" In play, {gap:.0%} of its episodes end unlike the demos."
     weight = settings.given("cloning.anchor", round(_FULL_PENALTY * exactness, 3))
     max_kl = between(settings.trpo.max_kl, 0.01, min(1.0, weight / _FULL_PENALTY))
     return Decision("KL penalty", evidence, {"cloning.anchor": weight, "trpo.max_kl": max_kl})
