@@ -23,7 +23,8 @@ class Adam:
     SAVED = ("means", "squares", "counts")
 
     def __init__(self, module: nn.Module, name: str, max_grad_norm: float = math.inf, beta2: float = 0.999) -> None:
-        self.name, self.max_grad_norm, self.options = name, max_grad_norm, _DEFAULTS | {"beta2": beta2}
+        self.name, self.max_grad_norm = name, max_grad_norm
+        self.options: dict[str, Any] = _DEFAULTS | {"beta2": beta2}
         self.parameters: list[Tensor] = [each for each in module.parameters() if each.requires_grad and each.numel()]
         for each in self.parameters:
             each.data = each.data.contiguous()

@@ -92,7 +92,8 @@ def fit(settings: Settings, facts: Facts) -> Decision | None:
     if facts.continuous and facts.demos and facts.demos.spacing is not None:
         # An expert that holds a balance stays in one tiny region, where more noise would blur away its corrections.
         noise = min(noise, max(0.03, round(facts.demos.spacing, 3)))
-    chosen = {"cloning.fit": name, "cloning.noise": noise, "cloning.steps": round(between(1000, 3000, share))}
+    chosen: dict[str, Any] = {"cloning.fit": name, "cloning.noise": noise}
+    chosen["cloning.steps"] = round(between(1000, 3000, share))
     chosen |= FITS[name]
     if name == "whitened" and facts.continuous and not settings.run.asks_expert:
         # No two continuous actions are alike, so a memory could tell the demos apart by any input that varies.
