@@ -15,7 +15,8 @@ from gailkit.envs.observations import ObservationLayout
 
 _AGREEING_SHARE = 0.8
 _WIDEST_MISS, _FALSE_ALARMS = 0.25, 0.01
-_DEVIATIONS_PER_MAD = 1.4826  # For a normal distribution.
+_DEVIATIONS_PER_MAD = 1.4826
+"""For a normal distribution. scipy.stats has this measure too, but would add half a second to every start."""
 _CHANCE = 0.56
 """The chance that two unrelated entries agree to within a small share of their spread, divided by that share."""
 _MOST_EPISODES, _MOST_ENTRIES, _MOST_PAIRS = 100, 512, 16

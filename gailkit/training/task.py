@@ -161,8 +161,18 @@ def prepare_task(request: Request, ray: str | None = None, on_stage: Callable[[s
         held_out = None
         if target is not None and settings.run.offline:
             held_out = encoded(target.episodes, target.endings, policy, settings, is_held_out).steps
-        task = Task(settings, source, facts.time_limit, horizon, policy, demos, record, held_out, cloned=data.cloned)
-        task = replace(task, episodes_at_hand=len(request.demos.episodes) if request.demos else 0)
+        task = Task(
+            settings,
+            source,
+            facts.time_limit,
+            horizon,
+            policy,
+            demos,
+            record,
+            held_out,
+            cloned=data.cloned,
+            episodes_at_hand=len(request.demos.episodes) if request.demos else 0,
+        )
         if style is not None and target is not None:
             task = replace(task, starts=style.starts(settings, target.preferred))
         if demos is None and record.expert_return is not None:

@@ -55,40 +55,40 @@ def run_trials(
     demos = demos.measured
     # Offline, the fit is tried as it would be for a run in an environment: briefly, and with one mode.
     common = {"run.seed": 0, "run.offline": False, "policy.modes": requested.given("policy.modes", 1)}
-    has_idle_core = resolve(requested, facts)[0].rollout.workers > 1
-    held_out, trials = hold_out(demos.steps), {}
     fits = [requested.cloning.fit] if requested.is_given("cloning.fit") else fits
+    full = {fit: resolve(with_changes(requested, common | {"cloning.fit": fit}), facts)[0] for fit in fits}
+    brief = {
+        fit: with_changes(each, hastened(requested, each.cloning.steps, each.cloning.learning_rate, _PLAIN_STEPS))
+        for fit, each in full.items()
+    }
+    has_idle_core = resolve(requested, facts)[0].rollout.workers > 1
+    fitted = partial(_try, demos=demos, held_out=hold_out(demos.steps))
+    judged = partial(_played, demos=demos, facts=facts)
+    compared_in = env if len(fits) > 1 else None
 
-    def fitting(fit: str, is_brief: bool = True) -> tuple[Policy, Callable[[], tuple[Trial, Actor]]]:
-        tried, _ = resolve(with_changes(requested, common | {"cloning.fit": fit}), facts)
-        if is_brief and not tried.policy.trunk:  # The user's own network may not bear longer steps.
-            tried = with_changes(tried, hastened(tried.cloning.steps, tried.cloning.learning_rate, _PLAIN_STEPS))
-        policy = new_policy(tried)
-        result: Callable[[], tuple[Trial, Actor]] = partial(_try, tried, policy, demos, held_out)
-        # The fit for memory takes as long as the other two together, and a worker's core is still idle.
-        is_worth_a_process = fit == "whitened" and len(fits) > 1 and tried.cloning.steps >= _PLAIN_STEPS
-        if is_worth_a_process and policy.is_built_in and has_idle_core:
-            result = stack.enter_context(calling_aside(result, f"The trial of the {fit} fit"))
-        return policy, result
-
-    def judged(policy: Policy, result: Callable[[], tuple[Trial, Actor]]) -> Trial:
-        trial, actor = result()
-        if env is None or len(fits) == 1:
-            return trial
-        return _played(trial, actor, policy, env, demos, facts)
-
+    trials: dict[str, Trial] = {}
+    policies = {fit: new_policy(brief[fit]) for fit in fits}
+    results: dict[str, Callable[[], tuple[Trial, Actor]]] = {
+        fit: partial(fitted, brief[fit], policies[fit]) for fit in fits
+    }
     with ExitStack() as stack:
-        for fit, begun in {fit: fitting(fit) for fit in fits}.items():
-            trials[fit] = judged(*begun)
+        # The fit for memory takes as long as the other two together, and a worker's core is still idle.
+        is_long = "whitened" in fits[1:] and brief["whitened"].cloning.steps >= _PLAIN_STEPS
+        if is_long and policies["whitened"].is_built_in and has_idle_core:
+            results["whitened"] = stack.enter_context(calling_aside(results["whitened"], "The whitened fit's trial"))
+        for fit in fits:
+            trials[fit] = judged(*results[fit](), policies[fit], compared_in)
             if not trials[fit].error:
                 break
-    if resolve(requested, replace(facts, trials=trials))[0].policy.head == "flow":
-        trials[fits[0]] = judged(*fitting(fits[0], is_brief=False))  # It may have missed much only for want of steps.
-    chosen = resolve(requested, replace(facts, trials=trials))[0]
+    chosen, first = resolve(requested, replace(facts, trials=trials))[0], fits[0]
+    if chosen.policy.head == "flow" and brief[first].cloning.steps < full[first].cloning.steps:
+        policy = new_policy(full[first])  # The brief fit may have missed much only for want of steps.
+        trials[first] = judged(*fitted(full[first], policy), policy, compared_in)
+        chosen = resolve(requested, replace(facts, trials=trials))[0]
     if env is not None and chosen.policy.head == "flow" and not facts.images:
         tried = with_changes(chosen, {"run.seed": 0, "cloning.steps": min(chosen.cloning.steps, _FLOW_STEPS)})
-        trial, actor = _try(tried, policy := new_policy(tried), demos, held_out)
-        trials["flow"] = _played(trial, actor, policy, env, demos, facts)
+        policy = new_policy(tried)
+        trials["flow"] = judged(*fitted(tried, policy), policy, env)
     return trials
 
 
@@ -129,8 +129,10 @@ def _try(settings: Settings, policy: Policy, demos: ExpertData, held_out: np.nda
     return Trial(error, fresh.relative, None, share(fitted.policy), share(fresh.policy)), policy.actor()
 
 
-def _played(trial: Trial, actor: Actor, like: Policy, env: gym.Env, demos: ExpertData, facts: Facts) -> Trial:
+def _played(trial: Trial, actor: Actor, like: Policy, env: gym.Env | None, demos: ExpertData, facts: Facts) -> Trial:
     """The trial, with how far the actor's own episodes are from the demos, as the choice of `best` measures it."""
+    if env is None:
+        return trial
     layouts = like.observations, like.actions
     horizon = int(min(facts.time_limit or np.inf, 2 * demos.endings.lengths.max()))
     seeds = [derived_seed(0, "trial episode", index) for index in range(_PLAYED_EPISODES)]

@@ -149,6 +149,8 @@ def test_a_start_is_hastened_only_where_training_goes_on_from_a_small_network():
     assert schedule({}) == (1000, 0.006)
     assert schedule({"run.algo": "bc"}, learner=None) == schedule({}, images=True) == (3000, 0.002)
     assert schedule({"cloning.learning_rate": 0.001}) == (3000, 0.001)
+    for part in ("trunk", "core", "head"):
+        assert schedule({f"policy.{part}": "my_own"}) == (3000, 0.002)
 
 
 def test_a_long_off_policy_run_is_slower_and_looks_further_with_the_same_network():

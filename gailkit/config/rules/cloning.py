@@ -21,6 +21,7 @@ _FULL_PENALTY = 0.3
 _MOST_OFFLINE_STEPS = 20_000
 _STEPS_OF_A_START = 1000
 _HIGHEST_RATE = 1e-2
+_SMALL_CORES, _SMALL_HEADS = ("mlp", "gru", "lstm"), (None, "gaussian", "mixture", "categorical")
 
 
 def clones(settings: Settings, facts: Facts) -> bool:
@@ -44,8 +45,15 @@ def trust(settings: Settings) -> float:
     return min(1.0, settings.cloning.anchor / _FULL_PENALTY)
 
 
-def hastened(steps: int, rate: float, most: int) -> dict[str, Any]:
-    """A fit of at most so many steps, which are longer in proportion. A small network then ends nearly as well."""
+def hastened(settings: Settings, steps: int, rate: float, most: int) -> dict[str, Any]:
+    """A fit of at most so many steps, which are longer in proportion. A small network then ends nearly as well.
+
+    A rate that the user gave stands, and so does the fit of their own network, which may not bear longer steps.
+    """
+    policy = settings.policy
+    is_built_in = not policy.trunk and policy.core in _SMALL_CORES and policy.head in _SMALL_HEADS
+    if not is_built_in or settings.is_given("cloning.learning_rate"):
+        return {}
     raised = min(rate * steps / most, _HIGHEST_RATE)
     return {"cloning.steps": min(steps, most), "cloning.learning_rate": max(rate, round(raised, 6))}
 
@@ -100,11 +108,10 @@ def fit(settings: Settings, facts: Facts) -> Decision | None:
         chosen |= {"cloning.noise": min(noise, 0.05), "cloning.weight_decay": 3e-4, "cloning.sparsity": 0.003}
     if settings.run.offline:
         chosen["cloning.steps"] = _MOST_OFFLINE_STEPS
-    is_small = not (facts.images or settings.policy.trunk)
-    is_open = not any(map(settings.is_given, ("cloning.steps", "cloning.learning_rate")))
-    if settings.run.has_optimizer and is_small and is_open:  # The cloning term goes on with the fit.
+    if settings.run.has_optimizer and not (facts.images or settings.is_given("cloning.steps")):
+        # The cloning term goes on with the fit.
         rate = chosen.get("cloning.learning_rate", settings.cloning.learning_rate)
-        chosen |= hastened(chosen["cloning.steps"], rate, _STEPS_OF_A_START)
+        chosen |= hastened(settings, chosen["cloning.steps"], rate, _STEPS_OF_A_START)
     longest = facts.demos.longest if facts.demos else 100
     if facts.recurrent and name != "broad":
         chosen["policy.memory_span"] = 2 * longest
