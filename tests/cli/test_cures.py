@@ -26,6 +26,7 @@ from tests.cli.typing_in import QUICK, gailkit, restart  # noqa: F401
 from tests.formats.readers import dialects
 from tests.formats.readers.writers import h5, npz
 from tests.formats.samples import episode
+from tests.toy_envs import PENDULUM_DEMOS
 
 ROOT = Path(__file__).parents[2]
 SEEN = np.random.default_rng(0).uniform(-0.2, 0.2, (9, 4)).astype(np.float32)
@@ -171,6 +172,59 @@ def test_a_refused_training_works_with_the_flags_that_are_given(first, pattern, 
     line = f"train {QUICK} --out new {first}"
     gailkit(f"{line} {completed.format(cure(line, pattern))}")
     assert setting in Path("new/config.toml").read_text()
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_run_that_lacks_its_gpu_trains_on_the_device_that_is_given(monkeypatch, device):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    line = f"{TRAIN} --out new --device {device}"
+    gailkit(f"{line} {cure(line, 'Use (--device cpu)')}")
+    assert RunFolder("new").read_settings().run.device == "cpu"
+
+
+def test_a_slow_environment_trains_with_the_optimizer_that_is_given(monkeypatch):
+    monkeypatch.setattr("gailkit.training.advice._SLOW_STEP_SECONDS", 0)
+    monkeypatch.setattr("gailkit.training.advice._LONG_WAIT_SECONDS", 0)
+    line = f"train {QUICK} --demos {shlex.quote(str(PENDULUM_DEMOS))} --out new --force"
+    second = gailkit(f"{line} {cure(line, '(--optimizer sac) often needs', status=0)}")
+    assert RunFolder("new").read_settings().run.optimizer == "sac"
+    assert "often needs" not in second.output
+
+
+def test_demos_without_actions_train_in_both_ways_that_are_given():
+    table("a.csv", obs=SEEN, pressed=ACTED, done=DONE)
+    gailkit("import-demos a.csv --column actions=")
+    line = f"train {QUICK} --demos demos/a.h5 --force --out new"
+    gailkit(f"{line} {cure(f'{line} --offline', 'states alone, pass (--env) ID')} CartPole-v1")
+    assert RunFolder("new").read_settings().demos.state_only
+    command = cure(f"{line} --offline", "`(gailkit import-demos .*?)`").replace("NAME", "pressed")
+    gailkit(f"{command} a.csv --force")
+    gailkit(f"{line} --offline")
+    assert RunFolder("new").read_settings().run.algo == "bc"
+
+
+def test_a_file_that_training_cannot_read_is_imported_with_the_command_that_is_given():
+    table("a.csv", obs=SEEN, pressed=ACTED, done=DONE)
+    line = f"train {QUICK} --env CartPole-v1 --out new --demos"
+    flag, command = (cure(f"{line} a.csv", each) for each in ("(--column actions=)NAMES", "belong to `(.*?)`"))
+    gailkit(f"{command} a.csv {flag}pressed")
+    gailkit(f"{line} demos/a.h5")
+    assert not RunFolder("new").read_settings().demos.state_only
+
+
+def test_a_lone_episode_is_cut_with_the_command_that_is_given():
+    save_demos(Demos([episode(4)], "CartPole-v1"), "one.h5")
+    line = f"train {QUICK} --offline --validation 0.5 --out new --demos"
+    gailkit(f"{cure(f'{line} one.h5', '`(gailkit import-demos .*?) N`')} 2 one.h5")
+    gailkit(f"{line} demos/one.h5")
+    assert lengths("demos/one.h5") == [2, 2]
+
+
+def test_a_held_out_copy_is_named_by_the_command_that_is_given():
+    save_demos(Demos([episode(seed=seed) for seed in (0, 1, 0)], "CartPole-v1"), "copies.h5")
+    command = cure(f"train {QUICK} --offline --out new --demos copies.h5", "`(gailkit .*?)` names a copy", status=0)
+    assert "episode_2 repeats episode_0" in gailkit(f"{command} copies.h5").output
 
 
 def test_unknown_ends_count_as_the_flag_that_is_given_says():

@@ -40,6 +40,16 @@ def test_mlflow_has_one_entry_for_a_resumed_run():
     assert [(each.step, each.value) for each in client.get_metric_history(run.info.run_id, "kl")] == log
 
 
+@pytest.mark.slow
+def test_mlflow_writes_to_the_working_folder_once_a_bad_address_is_unset(monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense:here")
+    with pytest.raises(gailkit.GailkitError, match=r"MLFLOW_TRACKING_URI, or unset it to write mlflow\.db"):
+        tiny_run("walk", tracker="mlflow")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    tiny_run("walk", tracker="mlflow")
+    assert (tmp_path / "mlflow.db").exists()
+
+
 def wandb_records(path):
     """Its file has a header of 7 bytes, and blocks of 32 kB. Each piece of a record has a header of 7 bytes too."""
     from wandb.proto.wandb_internal_pb2 import Record
