@@ -34,8 +34,6 @@ from gailkit.evaluation.summary import normalized_score
 from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "off_policy.jsonl"
-FRESH_SEEDS = (31, 32, 33)
-"""Those of the other benchmarks had a part in tuning the off-policy learners."""
 PAIRS = {"demos.max_episodes": 4, "demos.subsample": 20}
 ALONE = {"cloning.enabled": False}
 HARD_GAIT, PENALTY = {"policy.width": 128, "policy.log_std": -1.8}, "discriminator.gradient_penalty"
@@ -66,7 +64,8 @@ PEER_STEPS, WIDTH, BATCH, RATE, GAMMA, TARGET_RATE = 8000, 128, 128, 1e-3, 0.98,
 SLOW_STEP_SECONDS = 0.005
 SLOW_RUNS = {"sac": (30_000, 12), "trpo": (600_000, 24)}
 """Each optimizer's steps, which are those of its benchmark, and its evaluations."""
-SLOW_SEEDS = {"sac": FRESH_SEEDS, "trpo": SEEDS}
+SLOW_SEEDS = {"sac": (31, 32, 33), "trpo": SEEDS}
+"""TRPO's had a part in tuning SAC."""
 
 
 def _results() -> dict[str, dict[str, Any]]:
@@ -77,11 +76,9 @@ def write_tables() -> None:
     """A row needs all its seeds, because a mean over those that finished first would mislead."""
     results, scores, peers = _results(), [], []
     for row in ROWS:
-        if all(runs := [results.get(row.name("gail", seed), {}) for seed in FRESH_SEEDS]):
-            found = [run["score"] for run in runs]
-            each, last = ", ".join(f"{score:.2f}" for score in found), mean(run["last_score"] for run in runs)
-            steps = f"{row.steps // 1000}k"
-            scores.append([row.setting, Path(row.task).name, steps, f"**{mean(found):.2f}** ({each})", f"{last:.2f}"])
+        if all(runs := [results.get(row.name("gail", seed), {}) for seed in row.seeds]):
+            best, last = (f"{mean(run[key] for run in runs):.2f}" for key in ("score", "last_score"))
+            scores.append([row.setting, Path(row.task).name, f"{row.steps // 1000}k", f"**{best}**", last])
     for name, task in PEERS.items():
         if all(runs := [results.get(f"{name} / peer / {seed}", {}) for seed in SEEDS]):
             (ours, our_time), (theirs, their_time) = (
@@ -90,7 +87,7 @@ def write_tables() -> None:
             times = f"{our_time:.0f} s", f"{their_time:.0f} s", f"{their_time / our_time:.1f}"
             peers.append([name.upper(), task, f"{ours:.0f}", f"{theirs:.0f}", *times])
     slowed = {name: [results.get(f"{name} / slow / {seed}") for seed in SLOW_SEEDS[name]] for name in SLOW_RUNS}
-    table = markdown_table(("Setting", "Task", "Steps", "`best` (each seed)", "`last`"), scores)
+    table = markdown_table(("Setting", "Task", "Steps", "`best`", "`last`"), scores)
     fill_page(DOCS / "benchmarks.md", {"off-policy": table})
     table = markdown_table(("Learner", "Task", "Return", "SB3's", "CPU time", "SB3's", "Times as fast"), peers)
     fill_page(DOCS / "performance.md", {"slow": times_table("Optimizer", slowed), "sb3": table})
@@ -113,7 +110,7 @@ def scores(data: Path, out: Path, jobs: int | None, only: tuple[str, ...]) -> No
         name: row.settings_of("gail", seed)
         | {"demos.files": [f"{(data if '/' in row.task else DOCS.with_name('demos')) / row.task}.h5"]}
         for row in ROWS
-        for seed in FRESH_SEEDS
+        for seed in row.seeds
         if (name := row.name("gail", seed)) not in done and any(text in name for text in only or [""])
     }
     for name, outcome in swept(missing, out, jobs=jobs):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from benchmarking import DOCS, fill_page, markdown_table, read_lines
-from learning_protocol import EARLY_ENDING, FURTHER_SEED, ROWS, Row
+from learning_protocol import EARLY_ENDING, ROWS, Row
 from matplotlib.figure import Figure
 
 PAGE = DOCS / "benchmarks.md"
@@ -19,9 +19,9 @@ def read_results() -> dict[str, Run]:
     return {run["name"]: run for run in read_lines(RESULTS)}
 
 
-def _runs(results: dict[str, Run], row: Row, variant: str, seeds: tuple[int, ...] | None = None) -> list[Run]:
+def _runs(results: dict[str, Run], row: Row, variant: str) -> list[Run]:
     """All the seeds, or none: a mean over those that happened to finish first would mislead."""
-    names = [row.name(variant, seed) for seed in seeds or row.seeds]
+    names = [row.name(variant, seed) for seed in row.seeds_of(variant)]
     return [results[name] for name in names] if set(names) <= results.keys() else []
 
 
@@ -42,7 +42,7 @@ def _steps_to_goal(runs: list[Run]) -> str:
 
 
 def _score(runs: list[Run]) -> str:
-    return f"**{_mean(runs)}** ({', '.join(_mean([run]) for run in runs)})"
+    return f"**{_mean(runs)}**" + (f" ({', '.join(_mean([run]) for run in runs)})" if len(runs) > 1 else "")
 
 
 def score_table(results: dict[str, Run]) -> str:
@@ -50,20 +50,16 @@ def score_table(results: dict[str, Run]) -> str:
     for row in ROWS:
         gail, cloning, alone = (_runs(results, row, variant) for variant in ("gail", "bc", "no-bc"))
         if gail and row.task != EARLY_ENDING:
-            if FURTHER_SEED in row.seeds:
-                scores = _score(gail), ""
-            else:
-                further = _mean(_runs(results, row, "gail", (FURTHER_SEED,)))
-                scores = further and f"**{further}**", ", ".join(_mean([run]) for run in gail)
+            scores = _score(gail), _mean(gail, "last_score")
             baselines = _mean(cloning), _mean(alone), row.published
             lines.append([row.setting, row.task, _thousands(row.steps), *scores, *baselines])
-    header = "Setting", "Task", "Steps", "Score", "Other seeds", "`--algo bc`", "`--no-bc`", "Published"
+    header = "Setting", "Task", "Steps", "`best`", "`last`", "`--algo bc`", "`--no-bc`", "Published"
     return markdown_table(header, lines)
 
 
 def endings_sentence(results: dict[str, Run]) -> str:
     row = next(row for row in ROWS if row.task == EARLY_ENDING)
-    if not (runs := _runs(results, row, "gail", (FURTHER_SEED,))):
+    if not (runs := _runs(results, row, "gail")):
         return "Not measured yet."
     return (
         "GAIL also learns to end episodes. A CartPole expert that drives off the track does so after "
@@ -81,7 +77,7 @@ def ranking_sentence(results: dict[str, Run]) -> str:
     if not regrets:
         return "Not measured yet."
     return (
-        f"Over each row's three seeds, choosing `best` by distance and not by the true return costs "
+        "Choosing `best` by distance and not by the true return costs a row "
         f"{np.mean(regrets):.3f} of score on average, and {max(regrets):.3f} at most."
     )
 

@@ -1,13 +1,12 @@
 """The rows of the learning benchmark. Every row uses the default settings, but for those that define it."""
 
 from dataclasses import dataclass, field, replace
-from itertools import product
 from typing import Any
 
 SEEDS = (1, 2, 3)
-"""The defaults were tuned on seeds from 100 up."""
-FURTHER_SEED = 41
-"""It had no part in tuning, even by way of the results of the others."""
+"""Those of the smaller benchmarks."""
+FRESH_SEEDS = (41, 42, 43)
+"""They had no part in tuning, which used seeds from 100 up."""
 EPISODES = 50
 POSITIONS = {"Hopper-v5": "0:5", "Walker2d-v5": "0:8", "HalfCheetah-v5": "0:8", "Ant-v5": "0:13"}
 EARLY_ENDING = "CartPole-v1-runaway"
@@ -24,7 +23,8 @@ class Row:
     variants: tuple[str, ...] = ("gail", "bc")
     cloned_as: str | None = None
     """The setting whose `bc` runs serve this row too, because cloning takes no steps and has no optimizer."""
-    seeds: tuple[int, ...] = SEEDS
+    seeds: tuple[int, ...] = FRESH_SEEDS[:1]
+    """The seeds of GAIL. The baselines have the first alone."""
 
     def name(self, variant: str, seed: int) -> str:
         setting = self.cloned_as if variant == "bc" and self.cloned_as else self.setting
@@ -32,7 +32,10 @@ class Row:
 
     def runs(self) -> list[tuple[str, int]]:
         """Each run's variant and seed."""
-        return list(dict.fromkeys([*product(self.variants, self.seeds), ("gail", FURTHER_SEED)]))
+        return [(variant, seed) for variant in self.variants for seed in self.seeds_of(variant)]
+
+    def seeds_of(self, variant: str) -> tuple[int, ...]:
+        return self.seeds if variant == "gail" else self.seeds[:1]
 
     def varied(self, label: str, changes: dict[str, Any]) -> "Row":
         setting, settings = f"{self.setting}, {label}", self.settings | changes
@@ -63,7 +66,7 @@ def _blind(task: str, episodes: int, steps: int, published: str = "") -> Row:
 
 _NO_CLONING = {"cloning.enabled": False}
 ROWS = (
-    replace(_sparse("Hopper-v5", 600_000, "1.01"), variants=("gail", "bc", "no-bc")),
+    replace(_sparse("Hopper-v5", 600_000, "1.01"), variants=("gail", "bc", "no-bc"), seeds=FRESH_SEEDS),
     replace(_sparse("HalfCheetah-v5", 600_000, "1.01"), variants=("gail", "bc", "no-bc")),
     _sparse("Walker2d-v5", 2_000_000, "0.73"),
     _sparse("Ant-v5", 2_000_000, "0.75"),
@@ -71,8 +74,8 @@ ROWS = (
     _short("HalfCheetah-v5", 150_000),
     _short("Walker2d-v5", 500_000),
     _short("Ant-v5", 500_000),
-    replace(_sparse("Hopper-v5-falls", 600_000), seeds=(41, 42, 43)),
-    replace(_sparse("Walker2d-v5-falls", 2_000_000), seeds=(41, 42, 43)),
+    replace(_sparse("Hopper-v5-falls", 600_000), seeds=FRESH_SEEDS),
+    replace(_sparse("Walker2d-v5-falls", 2_000_000), seeds=FRESH_SEEDS),
     _with_ppo("Hopper-v5"),
     _with_ppo("HalfCheetah-v5"),
     _blind("Hopper-v5", 10, 1_000_000, "0.82"),
@@ -82,5 +85,5 @@ ROWS = (
     _blind("Hopper-v5", 1, 1_000_000),
     _blind("HalfCheetah-v5", 1, 1_000_000),
     Row("4 episodes, no cloning", "MountainCar-v0", 500_000, "", {"demos.max_episodes": 4, **_NO_CLONING}),
-    Row("An expert that ends early, no cloning", EARLY_ENDING, 500_000, "", _NO_CLONING),
+    Row("An expert that ends early, no cloning", EARLY_ENDING, 500_000, "", _NO_CLONING, variants=("gail",)),
 )
