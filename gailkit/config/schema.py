@@ -259,8 +259,9 @@ class PolicySettings(Section):
     candidates: Annotated[int, Field(ge=1, le=64), BY_TASK] = 1
     """Chunks that a flow head draws, each with seven variants, for its critic to choose from. With 1 it has no critic.
     Default: 4 for the `guided` optimizer."""
-    candidate_shift: Weight = 0.15
-    """How far those variants are shifted and tilted, in deviations of the demonstrated actions."""
+    candidate_shift: Annotated[Weight, BY_TASK] = 0.15
+    """How far those variants are shifted and tilted, in deviations of the demonstrated actions. Default: 1 / sqrt(the
+    demos' episodes), and at most 0.15."""
     log_std: Annotated[Annotated[float, Field(ge=-10, le=3)] | None, BY_TASK] = None
     """The log deviation that continuous actions start with, where their range is [-1, 1]. Default: that of half the
     demonstrated actions' size; for joint targets under `amp`, what moves a joint half as fast as the demos do."""

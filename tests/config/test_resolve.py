@@ -153,6 +153,14 @@ def test_a_start_is_hastened_only_where_training_goes_on_from_a_small_network():
         assert schedule({f"policy.{part}": "my_own"}) == (3000, 0.002)
 
 
+def test_the_variants_of_a_chunk_shrink_as_the_episodes_grow_in_number_and_not_in_length():
+    def shift(episodes, length=200):
+        demos = replace(DEMOS, mean_length=length, steps=episodes * length)
+        return resolved(replace(GAIT, demos=demos), {"policy.head": "flow"}).policy.candidate_shift
+
+    assert shift(1) == shift(10) > shift(100) == shift(100, length=2000) > shift(1000) > 0
+
+
 def test_a_long_off_policy_run_is_slower_and_looks_further_with_the_same_network():
     short, long = (resolved(SAC, {"run.steps": steps}) for steps in (10_000, 500_000))
     assert long.off_policy.updates_per_step < short.off_policy.updates_per_step

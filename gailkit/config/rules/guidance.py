@@ -11,17 +11,24 @@ from gailkit.config.schema import Settings
 
 _ENOUGH_UPDATES = 16_000
 _JUDGED_STEPS = 400_000
+_WIDEST_SHIFT = 0.15
 
 
-def of_the_head(settings: Settings) -> dict[str, Any]:
+def of_the_head(settings: Settings, facts: Facts) -> dict[str, Any]:
     """What a flow head brings with it in a run that learns from a reward.
 
     The discriminator judges states alone. A person's actions are easy to tell from a clone's, and say little of
     progress. Its logit is the reward, since that still slopes towards the demos where the policy is far from them.
+
+    A chunk's variants bridge the gaps between the demos, but the widest also find the critic's errors. The more
+    episodes there are, the smaller the gaps, and so the variants.
     """
     if not settings.run.has_optimizer or settings.given("run.optimizer", "guided") != "guided":
         return {}
     chosen: dict[str, Any] = {"run.optimizer": "guided", "policy.candidates": 4}
+    if facts.demos and facts.demos.steps:
+        episodes = facts.demos.steps / facts.demos.mean_length
+        chosen["policy.candidate_shift"] = round(min(_WIDEST_SHIFT, episodes**-0.5), 3)
     if settings.run.algo == "gail":
         chosen |= {"discriminator.actions": False, "discriminator.motion": False, "discriminator.reward": "logit"}
     return chosen

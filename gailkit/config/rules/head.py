@@ -66,7 +66,7 @@ def flow_recipe(settings: Settings, facts: Facts) -> dict[str, Any]:
         chosen["demos.validation"] = "valid" if facts.has_validation_mask else 0.05
     elif settings.run.algo == "bc":
         chosen["selection.checks"] = 1
-    return chosen | guidance.of_the_head(settings)
+    return chosen | guidance.of_the_head(settings, facts)
 
 
 def _evidence_for_flow(settings: Settings, facts: Facts) -> str | None:
