@@ -1,5 +1,7 @@
 """Whole runs in which a critic learns to choose among a flow head's chunks."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -8,7 +10,8 @@ from gymnasium import spaces
 
 import gailkit
 from gailkit import GailkitError
-from tests.toy_envs import TINY, Stop, outcome, stop_after, tiny_run, weights
+from gailkit.runs.folder import RunFolder
+from tests.toy_envs import TINY, AnySpaces, Stop, outcome, stop_after, tiny_run, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::gailkit.GailkitWarning")
 FLOW = {"policy.head": "flow", "policy.chunk": 2, "off_policy.batch_size": 32, "cloning.batch_size": 8}
@@ -82,3 +85,15 @@ def test_it_goes_on_from_an_offline_clone_and_the_onnx_file_holds_the_critic(dem
 def test_what_it_cannot_serve_is_refused(demos, tmp_path, wrong, cause):
     with pytest.raises(GailkitError, match=cause):
         gailkit.Trainer(demos, env=slider, settings=TINY | FLOW | wrong, out=tmp_path)
+
+
+def test_an_encoder_that_learns_is_refused_and_both_cures_work(tmp_path):
+    env = partial(AnySpaces, spaces.Box(0, 255, (16, 16, 1), np.uint8), Slider.action_space)
+    demos = gailkit.collect_demos(env, lambda _: np.ones(1, np.float32), episodes=3)
+    settings = FLOW | {"encoder.steps": 2}
+    learning = settings | {"policy.frozen_encoder": False}
+    with pytest.raises(GailkitError, match=r"Leave out policy\.frozen_encoder .* --algo bc"):
+        tiny_run(tmp_path / "refused", demos, learning, env=env)
+    guided = tiny_run(tmp_path / "guided", demos, settings, env=env, steps=32)
+    cloned = tiny_run(tmp_path / "cloned", demos, learning, env=env, algo="bc")
+    assert [RunFolder(run).read_settings().policy.frozen_encoder for run in (guided, cloned)] == [True, False]

@@ -227,6 +227,28 @@ def test_a_held_out_copy_is_named_by_the_command_that_is_given():
     assert "episode_2 repeats episode_0" in gailkit(f"{command} copies.h5").output
 
 
+def test_a_training_without_demos_gets_them_in_the_way_that_is_given():
+    line = f"train {QUICK} --out new"
+    gailkit(f"{line} {cure(line, 'Pass (--demos) FILE')} pole.h5")
+    assert Path(RunFolder("new").read_settings().demos.files[0]).name == "pole.h5"
+
+
+def test_an_expert_that_names_no_environment_plays_in_the_one_that_is_asked_for():
+    gailkit(f"train {QUICK} --demos bare.h5 --offline --out new")
+    line = "collect-demos --expert new --episodes 1 --out a.h5"
+    gailkit(f"{line} {cure(line, 'Pass (--env)')} CartPole-v1")
+    assert load_demos("a.h5").env_id == "CartPole-v1"
+
+
+def test_a_model_of_another_algorithm_is_recorded_through_a_file_of_ones_own(monkeypatch):
+    A2C("MlpPolicy", gym.make("CartPole-v1")).save("model.zip")
+    monkeypatch.setattr("gailkit.experts.sb3.loading._TELLTALE_SETTINGS", {})
+    line = "collect-demos --env CartPole-v1 --episodes 1 --out a.h5"
+    Path("file.py").write_text("from stable_baselines3 import A2C\nmodel = A2C.load('model.zip')\n")
+    gailkit(f"{line} {cure(f'{line} --expert model.zip', 'pass (--expert file.py:model)')}")
+    assert len(lengths("a.h5")) == 1
+
+
 def test_unknown_ends_count_as_the_flag_that_is_given_says():
     line = f"train {QUICK} --demos bare.h5 --env CartPole-v1 --force --out run"
     flags = cure(line, r"pass (--set \S+=\w+)", status=0)

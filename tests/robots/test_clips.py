@@ -157,6 +157,18 @@ def test_the_advised_settings_give_the_right_clip(skeleton, tmp_path):
     np.testing.assert_allclose(held[:, 9], np.maximum(TROT[:, 9] - 1, -2.5))
 
 
+def test_a_clip_that_really_is_upside_down_is_read_with_the_advised_setting(skeleton, tmp_path):
+    flipped = trot()
+    flipped[:, 3:7] = [0, np.sqrt(0.5), np.sqrt(0.5), 0]
+    path = as_csv(tmp_path / "clip.csv", flipped)
+    with pytest.raises(GailkitError, match="Check that Z is up") as error:
+        read(path, skeleton, "robot.fps=30", "robot.fit=true")
+    advised = re.search(r"--set (robot\.\w+=\w+)", str(error.value))[1]
+    with pytest.warns(GailkitWarning, match="moved onto the floor"):
+        found = read(path, skeleton, "robot.fps=30", "robot.fit=true", advised)
+    np.testing.assert_allclose(found[:, 3:7], flipped[:, 3:7], atol=1e-4)
+
+
 @pytest.mark.parametrize("heading", [0, 1.5, 3.0, np.pi])
 @pytest.mark.parametrize("speed", [0.5, 0, -0.5])
 def test_no_way_of_going_is_taken_for_the_wrong_quaternion_order(skeleton, tmp_path, heading, speed):
