@@ -74,6 +74,7 @@ ROWS = (
     _short("HalfCheetah-v5", 150_000),
     _short("Walker2d-v5", 500_000),
     _short("Ant-v5", 500_000),
+    # Two of these four episodes end in a fall, and the score is against the other two.
     replace(_sparse("Hopper-v5-falls", 600_000), seeds=FRESH_SEEDS),
     replace(_sparse("Walker2d-v5-falls", 2_000_000), seeds=FRESH_SEEDS),
     _with_ppo("Hopper-v5"),
