@@ -44,6 +44,8 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
 
 
 def append_line(path: Path, result: dict[str, Any]) -> None:
+    if "warnings" in result:  # The commands that a diagnosis suggests hold paths of the machine that ran it.
+        result = result | {"warnings": [re.sub(r"\n +gailkit .*", "", each) for each in result["warnings"]]}
     path.parent.mkdir(exist_ok=True)
     with path.open("a") as file:
         file.write(json.dumps(result) + "\n")
