@@ -11,7 +11,7 @@ is one JSON object on standard output, which docs/benchmarks/imitation.jsonl col
     peer/bin/pip install mujoco imageio h5py "setuptools<81"
     peer/bin/python scripts/benchmark_imitation.py paper-demos/Hopper-v5.h5 --seed 1
 
-For gailkit's side, run scripts/benchmark_learning.py with --only "MLP / Hopper-v5 / gail" --jobs 1.
+scripts/benchmark_time.py measures gailkit's side.
 """
 
 import argparse

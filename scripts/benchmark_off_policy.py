@@ -6,13 +6,11 @@ Each finished run adds a line to the results file. Started again, a command skip
 
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import click
-import gymnasium as gym
 from benchmark_learning import measure
 from benchmarking import (
     DOCS,
@@ -24,14 +22,9 @@ from benchmarking import (
     reference_data_option,
     swept,
 )
-from learning_page import GOAL, times_table
 from learning_protocol import POSITIONS, SEEDS, Row
 
 import gailkit
-from gailkit.envs.source import EnvSource
-from gailkit.evaluation.arena import Arena
-from gailkit.evaluation.summary import normalized_score
-from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "off_policy.jsonl"
 PAIRS = {"demos.max_episodes": 4, "demos.subsample": 20}
@@ -61,11 +54,6 @@ ROWS = (
 )
 PEERS = {"sac": "Pendulum-v1", "td3": "Pendulum-v1", "ddpg": "Pendulum-v1", "dqn": "CartPole-v1"}
 PEER_STEPS, WIDTH, BATCH, RATE, GAMMA, TARGET_RATE = 8000, 128, 128, 1e-3, 0.98, 0.01
-SLOW_STEP_SECONDS = 0.005
-SLOW_RUNS = {"sac": (30_000, 12), "trpo": (600_000, 24)}
-"""Each optimizer's steps, which are those of its benchmark, and its evaluations."""
-SLOW_SEEDS = {"sac": (31, 32, 33), "trpo": SEEDS}
-"""TRPO's had a part in tuning SAC."""
 
 
 def _results() -> dict[str, dict[str, Any]]:
@@ -86,11 +74,10 @@ def write_tables() -> None:
             )
             times = f"{our_time:.0f} s", f"{their_time:.0f} s", f"{their_time / our_time:.1f}"
             peers.append([name.upper(), task, f"{ours:.0f}", f"{theirs:.0f}", *times])
-    slowed = {name: [results.get(f"{name} / slow / {seed}") for seed in SLOW_SEEDS[name]] for name in SLOW_RUNS}
     table = markdown_table(("Setting", "Task", "Steps", "`best`", "`last`"), scores)
     fill_page(DOCS / "benchmarks.md", {"off-policy": table})
     table = markdown_table(("Learner", "Task", "Return", "SB3's", "CPU time", "SB3's", "Times as fast"), peers)
-    fill_page(DOCS / "performance.md", {"slow": times_table("Optimizer", slowed), "sb3": table})
+    fill_page(DOCS / "performance.md", {"sb3": table})
 
 
 @click.group(help=__doc__)
@@ -116,54 +103,6 @@ def scores(data: Path, out: Path, jobs: int | None, only: tuple[str, ...]) -> No
     for name, outcome in swept(missing, out, jobs=jobs):
         append_line(RESULTS, result := {"name": name, "warnings": outcome.warnings, **measure(outcome.run)})
         click.echo(f"{name}: {result['score']}")
-    write_tables()
-
-
-class _Slow(gym.Wrapper):
-    def step(self, action: Any) -> Any:
-        time.sleep(SLOW_STEP_SECONDS)
-        return super().step(action)
-
-
-class _GoalReachedError(Exception):
-    pass
-
-
-def _time_to_goal(demos: Path, optimizer: str, seed: int) -> dict[str, Any]:
-    """The steps and seconds before the first evaluation at the goal, with the evaluations left out."""
-    random_return = mean(each.env_return for each in Arena(EnvSource.from_user("Hopper-v5"), 1, 0).random)
-    steps, checks = SLOW_RUNS[optimizer]
-    settings = PAIRS | {"selection.checks": checks, "selection.episodes": 8, "run.threads": 1}
-    curve, checking = [], 0.0
-
-    def watch(metrics: dict[str, Any]) -> None:
-        nonlocal checking
-        checking += metrics.get("seconds_check", 0.0)
-        if "check_env_return" in metrics:
-            expert_return = RunFolder(out).read_record().expert_return
-            score = normalized_score(metrics["check_env_return"], expert_return, random_return)
-            seconds = round(metrics["seconds"] - checking, 1)
-            curve.append({"env_steps": metrics["env_steps"], "seconds": seconds, "score": round(score, 4)})
-            if score >= GOAL:
-                raise _GoalReachedError
-
-    with tempfile.TemporaryDirectory() as out, suppress(_GoalReachedError):
-        options = {"optimizer": optimizer, "steps": steps, "seed": seed, "out": out, "callback": watch}
-        gailkit.train(demos, wrappers=[_Slow], single_env=True, settings=settings, **options)
-    return {"curve": curve, "machine": describe_machine()}
-
-
-@main.command()
-@reference_data_option
-@click.option("--only", metavar="TEXT", default="", help="Only runs whose name holds this.")
-def slow(data: Path, only: str) -> None:
-    """SAC against TRPO on one Hopper that sleeps for 5 ms in each step."""
-    for optimizer in SLOW_RUNS:
-        for seed in SLOW_SEEDS[optimizer]:
-            if only in (name := f"{optimizer} / slow / {seed}") and name not in _results():
-                result = _time_to_goal(data / "paper-demos" / "Hopper-v5.h5", optimizer, seed)
-                append_line(RESULTS, {"name": name, **result})
-                click.echo(f"{name}: {result['curve'][-1]}")
     write_tables()
 
 

@@ -8,11 +8,8 @@ from learning_protocol import EARLY_ENDING, ROWS, Row
 from matplotlib.figure import Figure
 
 PAGE = DOCS / "benchmarks.md"
-RESULTS, PEER_RESULTS, CURVES = (
-    PAGE.parent / "benchmarks" / name for name in ("learning.jsonl", "imitation.jsonl", "curves.png")
-)
+RESULTS, CURVES = DOCS / "benchmarks" / "learning.jsonl", DOCS / "benchmarks" / "curves.png"
 Run = dict[str, Any]
-GOAL = 0.95
 
 
 def read_results() -> dict[str, Run]:
@@ -29,16 +26,8 @@ def _mean(runs: list[Run], key: str = "score") -> str:
     return f"{np.mean([run[key] for run in runs]):.2f}" if runs else ""
 
 
-def _first_at_goal(run: Run) -> dict[str, float] | None:
-    return next((point for point in run["curve"] if point["score"] >= GOAL), None)
-
-
 def _thousands(steps: float) -> str:
     return f"{steps / 1e6:.3g}M" if steps >= 1e6 else f"{steps / 1e3:.0f}k"
-
-
-def _steps_to_goal(runs: list[Run]) -> str:
-    return ", ".join(_thousands(point["env_steps"]) if point else "never" for point in map(_first_at_goal, runs))
 
 
 def _score(runs: list[Run]) -> str:
@@ -82,27 +71,6 @@ def ranking_sentence(results: dict[str, Run]) -> str:
     )
 
 
-def times_table(title: str, groups: dict[str, list[Any]]) -> str:
-    """The time to the goal of each group's runs, against the first group's. A group that lacks a run is left out."""
-    lines, medians = [], []
-    whole = {name: runs for name, runs in groups.items() if runs and all(runs)}
-    for name, runs in whole.items():
-        reached = [(_first_at_goal(run), run["curve"][-1]) for run in runs]
-        times = [f"{goal['seconds']:.0f} s" if goal else f"over {end['seconds']:.0f} s" for goal, end in reached]
-        medians.append(np.median([(goal or end)["seconds"] for goal, end in reached]))
-        ratio = f"{medians[-1] / medians[0]:.1f}x"
-        lines.append([name, _steps_to_goal(runs), ", ".join(times), f"{medians[-1]:.0f} s", ratio])
-    header = [title, "Steps, each seed", "Time, each seed", "Median", f"Against {next(iter(whole or groups))}"]
-    return markdown_table(header, lines)
-
-
-def peer_table(results: dict[str, Run]) -> str:
-    if not PEER_RESULTS.exists():
-        return "Not measured yet."
-    ours = _runs(results, ROWS[0], "gail")
-    return times_table("Toolkit", {"gailkit": ours, "imitation 1.0.1": read_lines(PEER_RESULTS)})
-
-
 def draw_curves(results: dict[str, Run]) -> None:
     rows = [row for row in ROWS if _runs(results, row, "gail")]
     figure = Figure(figsize=(12, 2.5 * -(-len(rows) // 4) or 1), layout="constrained")
@@ -128,5 +96,4 @@ def write_page() -> None:
         "ranking": ranking_sentence(results),
     }
     fill_page(PAGE, blocks)
-    fill_page(DOCS / "performance.md", {"peer": peer_table(results)})
     draw_curves(results)

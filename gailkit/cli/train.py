@@ -47,12 +47,13 @@ class _TrainCommand(Command):
 @click.option("--single-env", is_flag=True, default=None, help="Open one instance, once, as for a real robot.")
 @click.option("--policy", metavar="mlp|gru|lstm", help="Default: mlp. Take gru where observations hide something.")
 @click.option(
-    "--head", metavar="NAME", help="gaussian, mixture, categorical or a registered one. Default: by the task."
+    "--head", metavar="NAME", help="gaussian, mixture, flow, categorical or a registered one. Default: by the task."
 )
 @click.option(
     "--optimizer",
     metavar="NAME",
-    help="trpo (the default), ppo or a2c. For fewer steps, off-policy: sac, td3, ddpg, naf or dqn.",
+    help="trpo (the default), ppo or a2c. For fewer steps, off-policy: sac, td3, ddpg, naf or dqn. "
+    "For a flow head, guided.",
 )
 @click.option(
     "--algo",
@@ -70,7 +71,7 @@ class _TrainCommand(Command):
     "--validation",
     metavar="SHARE|MASK",
     callback=_share_or_mask,
-    help="The episodes that --offline holds out. Default: the file's mask valid, or else 0.2.",
+    help="The episodes that --offline holds out. Default: the file's mask valid, or 0.2; 0.05 for a flow head.",
 )
 @click.option("--expert", metavar="SPEC", help="Whom dagger asks, as collect-demos names an expert. human takes over.")
 @click.option("--expert-algo", metavar="NAME", help="The algorithm of a Stable-Baselines3 --expert.")

@@ -84,8 +84,8 @@ class Facts:
     goals: bool = False
     """Whether the observation has Gymnasium's desired and achieved goal."""
     periods: list[float] = field(default_factory=list)
-    differences: list[tuple[int, int, float]] = field(default_factory=list)
     """A turn of each entry of the observation that wraps round in the demos, or else 0. Empty if none does."""
+    differences: list[tuple[int, int, float]] = field(default_factory=list)
     masks: bool = False
     """Whether the environment, or offline every episode, gives action masks."""
     origins: Mapping[str, list[float]] = field(default_factory=dict)

@@ -376,7 +376,8 @@ class DiscriminatorSettings(Section):
     """Recent rollouts that the policy's side is drawn from. Default: 10, or off-policy as many as the replay holds."""
     gradient_penalty: Annotated[Weight, BY_TASK] = 0.0
     """The regularizer's weight. Default: 0.3 for continuous actions, 0.1 for discrete ones and for `airl`, and 0.01
-    with `history`. Off-policy, 0.15 for each dimension of a continuous action, and at least 0.3."""
+    with `history`. Off-policy, 0.15 for each dimension of a continuous action, and at least 0.3. Under `amp` 5, and
+    for `guided` 0.025 for each entry of the observation."""
     history: bool = False
     """Show it a summary of the episode so far. That lets it teach a memory without cloning, where observations recur.
     Where each is unique, it would learn the demos by heart."""
@@ -460,7 +461,8 @@ class OffPolicySettings(Section):
     60,000 or with `naf` and `dqn`. Fewer with over 32 environments. For `guided`, 16,000 in all, within 1/128 and
     1/16 for each step."""
     batch_size: Annotated[Count, BY_TASK] = 128
-    """Steps in a batch. Default: 128, or 256 with a recurrent policy, whose steps come in windows."""
+    """Steps in a batch. Default: 128, or 256 with a recurrent policy, whose steps come in windows, and for
+    `guided`."""
     demo_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """The share of a batch that is demonstrated steps. The cloning term is measured on them."""
     burn_in: CountOrZero = 8

@@ -139,7 +139,7 @@ def refusal(settings: Settings, policy: Policy, learner: type[OffPolicyLearner])
         kind = "continuous" if learner.ACTIONS is ContinuousActions else "discrete"
         return f"needs {kind} actions, and these are {policy.actions.space}. Use {fitting} or trpo."
     if not isinstance(policy.head, LinearHead):
-        return "takes only a built-in head. Leave out --head, or use trpo."
+        return "takes only a gaussian, mixture or categorical head. Leave out --head, or use trpo."
     if policy.observations.images:
         return (
             "takes images only through a frozen encoder. Pass --demos and leave out policy.frozen_encoder, or use trpo."

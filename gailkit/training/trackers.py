@@ -113,11 +113,9 @@ _CURES = {
 
 def _shareable(settings: Settings) -> dict[str, Any]:
     """Paths show a user's name and folders, so only their last part is sent."""
-    origin = settings.run.init_from
-    names = {
-        "demos.files": [Path(file).name for file in settings.demos.files],
-        "run.init_from": origin and Path(origin).name,
-    }
+    paths = {"run.init_from": settings.run.init_from, "robot.model": settings.robot.model}
+    names: dict[str, Any] = {name: Path(path).name for name, path in paths.items() if path}
+    names["demos.files"] = [Path(file).name for file in settings.demos.files]
     return hidden(flattened(settings) | names)
 
 

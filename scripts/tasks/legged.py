@@ -1,7 +1,7 @@
 """A legged robot that must hold a commanded speed, as a user's own vector environment, and a judge of its gait.
 
-The models and clips are other people's. They lie in `motion` under $GAILKIT_REFERENCE_DATA, and docs/motion.md says
-where they come from.
+The models and clips are other people's. They lie in `motion` under $GAILKIT_REFERENCE_DATA, and docs/motion.md credits
+them.
 """
 
 import os

@@ -226,7 +226,7 @@ def test_a_head_without_a_distribution_clones_plays_and_exports(tmp_path, how):
     [
         ({"head": "regression"}, "no distribution.*--algo bc"),
         ({"head": "regression", "optimizer": "ppo"}, "no distribution.*--algo bc"),
-        ({"head": "gumbel", "optimizer": "sac"}, "only a built-in head"),
+        ({"head": "gumbel", "optimizer": "sac"}, "only a gaussian, mixture or categorical head"),
         ({"head": "categorical"}, "cannot give actions"),
         ({"head": "gausian"}, "Did you mean 'gaussian'"),
         ({"head": "gaussian", "settings": {"policy.modes": 2}}, "does not go with"),

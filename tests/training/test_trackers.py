@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 import gailkit
+from gailkit.config.schema import Settings
 from gailkit.training import trackers
 from tests.toy_envs import CARTPOLE_DEMOS, Stop, log_without_times, stop_after, tiny_run, weights
 
@@ -48,6 +49,18 @@ def test_mlflow_writes_to_the_working_folder_once_a_bad_address_is_unset(monkeyp
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     tiny_run("walk", tracker="mlflow")
     assert (tmp_path / "mlflow.db").exists()
+
+
+def test_a_tracker_gets_the_names_of_input_files_without_their_folders(monkeypatch):
+    monkeypatch.setitem(trackers.TRACKERS, "mlflow", made := mock.Mock())
+    settings = Settings(
+        run={"tracker": "mlflow", "init_from": "/home/me/runs/clone"},
+        demos={"files": ["/home/me/clips/trot.txt"]},
+        robot={"model": "/home/me/models/a1.xml"},
+    )
+    with trackers.tracking(settings, "id", "walk"):
+        sent = made.call_args.args[2]
+    assert (sent["run.init_from"], sent["demos.files"], sent["robot.model"]) == ("clone", ["trot.txt"], "a1.xml")
 
 
 def wandb_records(path):

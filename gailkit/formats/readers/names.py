@@ -22,7 +22,7 @@ SCALARS = {
     "rewards": r"(step_|expert_)?rewards?|rews?|r",
     "episode": rf"({_EPISODE}|run|game){_ID}|episodes?|ep|trajectory|traj|trial|demo|rollout|run|game",
     "step": rf"(step|t|time_?steps?|frame){_ID}?",
-    "env": rf"(env|worker){_ID}|agent_index",
+    "env": rf"(env|worker)({_ID})?|agent_index",
     "task": rf"task({_ID}|_name)?",
     "first": r"episode_starts?|is_first|first|new_episode",
     "terminated": r"(is_)?(terminateds?|terminals?|terminations?)",

@@ -1,6 +1,6 @@
 """Products with the Fisher matrix F, the Hessian of the mean KL divergence at the present weights.
 
-Vectors are flat, in the order of `policy.parameters()`. `policies.fast.fisher` has a faster route for the built-in
+Vectors are flat, in the order of `policy.parameters()`. `models.fast.fisher` has a faster route for the built-in
 policies, and the two test each other. Neither differentiates a fused recurrent kernel twice.
 """
 

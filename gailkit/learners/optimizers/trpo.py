@@ -18,7 +18,7 @@ from gailkit.models.fast.fisher import FastFisher
 _BACKTRACK_RATIO = 0.7
 # A Fisher matrix from part of the rollout understates a step's KL. Aiming below the bound avoids most backtracking.
 AIM = 0.7
-# The Fisher matrix at the demonstration states is weighted by this times the cloning weight. It was tuned on Hopper.
+# The Fisher matrix at the demonstration states is weighted by this times the cloning weight.
 _DEMONSTRATION_CURVATURE = 4.0
 
 

@@ -58,11 +58,22 @@ def test_a_vector_environments_log_keeps_every_real_step_and_no_other(tmp_path, 
     assert ("only reset" in notes) == demos.episodes[0].has_final_observation == (mode == MODES.NEXT_STEP)
 
 
-def test_a_table_may_take_turns_between_environments(tmp_path, imported):
+@pytest.mark.parametrize("column", ["env_id", "env", "worker"])
+def test_a_table_may_take_turns_between_environments(tmp_path, imported, column):
     log = {name: each.reshape(450, *each.shape[2:]) for name, each in played(MODES.NEXT_STEP).items()}
-    demos, _ = imported(dialects.table(tmp_path / "a", dialects.columns(log | {"env_id": np.arange(450) % 3})))
+    demos, _ = imported(dialects.table(tmp_path / "a", dialects.columns(log | {column: np.arange(450) % 3})))
     assert_no_reset_inside(demos)
     assert demos.steps == log["reward"].sum()
+
+
+def test_a_measurement_named_env_does_not_make_each_row_an_episode(tmp_path, imported):
+    rows = np.arange(10)
+    source = dialects.table(
+        tmp_path / "a", {"env": rows / 4, "episode": rows // 5, "obs": rows / 2, "action": rows / 9}
+    )
+    with pytest.raises(gailkit.GailkitError, match=r"a value of their own.*--column env="):
+        imported(source)
+    assert [each.steps for each in imported(source, columns={"env": ""})[0].episodes] == [5, 5]
 
 
 def test_an_environments_first_row_is_no_reset_step_of_the_one_before(tmp_path, imported):
