@@ -42,7 +42,8 @@ class Row:
     file: str
     env: str
     settings: dict[str, Any]
-    seeds: tuple[int, ...] = (61, 62, 63)
+    seeds: tuple[int, ...] = (64, 65, 66)
+    """Seed 62 chose a default."""
 
 
 def _meta_world(task: str) -> Row:
@@ -52,7 +53,7 @@ def _meta_world(task: str) -> Row:
 
 ROWS = {
     "push-t-30": Row("Push-T, 30 by people", PEOPLE, PUSH_T, {"demos.max_episodes": 30, "run.steps": 1_000_000}),
-    "push-t": Row("Push-T, 206 by people", PEOPLE, PUSH_T, {}, seeds=(64, 65, 66)),  # Seed 62 chose a default.
+    "push-t": Row("Push-T, 206 by people", PEOPLE, PUSH_T, {}),
     "push": _meta_world("push"),
     "pick-place": _meta_world("pick-place"),
     "door": Row(

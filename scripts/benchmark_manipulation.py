@@ -47,8 +47,8 @@ class Row:
 
 
 ROWS = {
-    "states": Row("States", seeds=(61, 62, 63)),
-    "images": Row("Images and the hand's position", obs_type="pixels_agent_pos"),
+    "states": Row("States", seeds=(64, 65, 66)),
+    "images": Row("Images and the hand's position", seeds=(64,), obs_type="pixels_agent_pos"),
     "mip": Row("States, MIP's two passes in place of the flow"),
     "mixture": Row("States, `--head mixture`", settings={"policy.head": "mixture"}),
 }

@@ -51,7 +51,8 @@ class TrainingDisplay:
                 expert += f" in their first {task.time_limit:,} steps"
             if task.record.expert_success_rate is not None:
                 expert = f", success {task.record.expert_success_rate:.0%}{expert}"
-            steps = f"{len(task.demos.transitions):,} transitions from {len(task.demos.returns)} episodes"
+            count = len(task.demos.returns)
+            steps = f"{len(task.demos.transitions):,} transitions from {count} episode{'s' * (count != 1)}"
             if task.held_out is not None:
                 steps += f", and {len(np.unique(task.held_out.extras['episode']))} more held out"
             self._console.print(f"{files}: {steps}{expert}")

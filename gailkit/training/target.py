@@ -56,7 +56,7 @@ def choose_target(
     if assumption and not settings.run.offline:  # Cloning does not read how an episode ended.
         warn(assumption)
         decisions.append(Decision("unknown endings", assumption))
-    share = f"All {count} episodes count alike." if kept.all() else f"{kept.sum()} of {count} episodes are the target."
+    share = "All episodes count alike." if kept.all() else f"{kept.sum()} of {count} episodes are the target."
     decisions.append(Decision("demos", f"{share} {preference.reason}"))
     if not preference.is_informed and 0 < terminated.sum() < count:
         doubt = (

@@ -109,7 +109,7 @@ def hardware(settings: Settings, facts: Facts) -> Decision:
     machine, envs = facts.machine, settings.rollout.envs
     gains_from_gpu = machine.has_cuda and (facts.images or machine.env_is_on_gpu)
     device = settings.given("run.device", "cuda" if gains_from_gpu else "cpu")
-    reason = f"{machine.cores} cores"
+    reason = f"{machine.cores} core{'s' * (machine.cores != 1)}"
     most = min(machine.cores, envs)
     if machine.step_seconds is not None:
         most = int(np.clip(round(envs * machine.step_seconds / _SECONDS_WORTH_A_WORKER), 1, most))
