@@ -17,14 +17,13 @@ from typing import Any
 import click
 import numpy as np
 from benchmarking import DOCS, append_line, describe_machine, fill_page, markdown_table, read_lines
-from learning_protocol import SEEDS
+from learning_protocol import FRESH_SEEDS, SEEDS
 
 import gailkit
 from gailkit.runs.folder import RunFolder
 
 RESULTS = DOCS / "benchmarks" / "pixels.jsonl"
 PENDULUM, PONG = "tasks.pixels:PixelPendulum-v0", "tasks.pixels:Pong84-v0"
-PENDULUM_SEEDS = (*SEEDS, 11, 12, 13)
 POOR_CLONE = ["critic.gamma=0.97", "critic.epochs=10", "rollout.steps=64", "policy.log_std=-0.69"]
 """The settings that docs/defaults.md gives for continuous control from images."""
 Run = dict[str, Any]
@@ -62,7 +61,7 @@ def record(name: str, result: Run) -> None:
         found = [run[key] for run in runs]
         return f"**{shown.format(mean(found))}** ({', '.join(map(shown.format, found))})"
 
-    if all(runs := [results.get(f"pendulum / {seed}", {}) for seed in PENDULUM_SEEDS]):
+    if all(runs := [results.get(f"pendulum / {seed}", {}) for seed in FRESH_SEEDS]):
         rows += [["Pixel pendulum: score", each(runs, "score", "{:.2f}")]]
         rows += [["Its whole command, in seconds", each(runs, "seconds", "{:.0f}")]]
     if all(runs := [results.get(f"pong cloning / {seed}", {}) for seed in SEEDS]):
@@ -86,7 +85,7 @@ def main() -> None:
 @data_option
 def pendulum(demos: Path) -> None:
     """GAIL for 100,000 steps from 10 episodes, scored on 50 fresh ones."""
-    for seed in PENDULUM_SEEDS:
+    for seed in FRESH_SEEDS:
         with tempfile.TemporaryDirectory() as out:
             flags = "--env", PENDULUM, "--steps", 100_000, "--seed", seed, *(f"--set={each}" for each in POOR_CLONE)
             run = train(out, "--demos", pendulum_demos(demos), *flags)
@@ -100,7 +99,8 @@ def pong_cloning(demos: Path) -> None:
     """Offline cloning from three episodes, judged on a fourth. The fifth repeats the first, so it is left out."""
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as out:
-            run = train(out, "--demos", demos / "pong.h5", "--offline", "--seed", seed, "--set=demos.max_episodes=4")
+            episodes = "--max-episodes", 4, "--all-demos"  # One has a lower return, and would be set aside.
+            run = train(out, "--demos", demos / "pong.h5", "--offline", "--seed", seed, *episodes)
             best = [each for each in RunFolder(out).metrics.read() if each["check_is_best"]][-1]
         record(f"pong cloning / {seed}", run | {"error": best["action_error"] / best["baseline_error"]})
 
