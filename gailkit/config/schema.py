@@ -65,8 +65,8 @@ class RunSettings(Section):
     """On-policy, a Gaussian policy's noise is divided by this in the course of the run. Default: 3 for `amp`."""
     clear_evidence: Fraction = 0.6
     """On-policy, a step has its full size where the discriminator's evidence against the policy, 2 AUC - 1, is at
-    least this, and shrinks in proportion below it. Below half of it, the KL penalty's reference stays put. A tiny
-    value gives full steps throughout."""
+    least this, and shrinks in proportion below it. So does the share of chunks that `guided`'s critic chooses. Below
+    half of it, the KL penalty's reference stays put. A tiny value gives full steps throughout."""
     threads: Annotated[int, Field(ge=1, le=256), BY_TASK] = 1
     """The learner's threads. Default: 1, or half the cores, up to 4, for images. More threads slow down when other
     programs run."""

@@ -30,7 +30,7 @@ from gailkit.rewards.task import TaskReward
 from gailkit.rewards.terms import LOSSES, REGULARIZERS, REWARDS
 from gailkit.runs.metrics import Metrics
 
-_RANKED_STEPS = 512
+RANKED_STEPS = 512
 
 
 class GAILReward:
@@ -137,18 +137,22 @@ class GAILReward:
         evidence = partial(self._evidence, steps, rewards[steps.valid])
         return Rewards(rewards, self.absorbing_reward * self._likeness(steps), metrics, evidence)
 
-    @torch.no_grad()
     def _evidence(self, steps: Trajectories, rewards: np.ndarray) -> float:
         """2 AUC - 1 of the reward, for the expert's steps against these, plus the gap in how the two sides terminate.
 
         The discriminator sees only single steps, so it may be at chance while the policy still falls now and then.
         """
-        expert = self.expert[sampled(self.expert_rows, _RANKED_STEPS)]
-        theirs = self._rewards(self._logits(self._inputs(expert), expert)[0]).cpu().numpy()
-        ranking = np.sign(theirs[:, None] - sampled(rewards, _RANKED_STEPS)).mean()
+        ranking = self._ranking(sampled(self.expert_rows, RANKED_STEPS), sampled(rewards, RANKED_STEPS))
         unusual = (steps.terminated * (1 - self._likeness(steps)))[steps.valid].mean()
         gap = abs(self.demos.endings.terminations_per_step - self.terminations.value) + unusual
         return float(np.clip(ranking + gap / (1 - self.gamma), 0, 1))
+
+    @torch.no_grad()
+    def _ranking(self, expert_rows: np.ndarray, rewards: np.ndarray) -> float:
+        """2 AUC - 1: how much more often the expert's step is paid more than the policy's than less, over all pairs."""
+        expert = self.expert[expert_rows]
+        theirs = self._rewards(self._logits(self._inputs(expert), expert)[0]).cpu().numpy()
+        return float(np.sign(theirs[:, None] - rewards).mean())
 
     def pack(self) -> dict[str, Any]:
         """What the `last` checkpoint keeps, for `load_reward`."""

@@ -1,6 +1,7 @@
 """GAIL's reward for demos that stop at the goal. `data/resting.py` gives the reasons."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gailkit.data.resting import at_rest, with_rests
 from gailkit.data.trajectories import Trajectories
 from gailkit.models.policy import Policy
 from gailkit.rewards.base import Rewards
-from gailkit.rewards.gail import GAILReward
+from gailkit.rewards.gail import RANKED_STEPS, GAILReward
 
 
 class RestingReward(GAILReward):
@@ -37,13 +38,22 @@ class RestingReward(GAILReward):
         if ends.any():
             absorbing[ends] = super()._style(at_rest(steps[ends][None])).steps[0]
             metrics["ending_reward"] = float(absorbing[ends].mean())
-        return Rewards(rewards.steps, absorbing, metrics)
+        paid = np.append(rewards.steps[steps.valid], absorbing[ends])
+        times = np.append(np.ones(steps.valid.sum()), self._rests(steps)[ends])
+        return Rewards(rewards.steps, absorbing, metrics, partial(self._evidence_with_rests, paid, times))
+
+    def _evidence_with_rests(self, paid: np.ndarray, times: np.ndarray) -> float:
+        """2 AUC - 1 against states that are `paid` so much [N], each for so many steps [N]."""
+        draw = partial(np.random.default_rng(0).choice, size=RANKED_STEPS)
+        return max(0.0, self._ranking(draw(self.expert_rows, p=self.chances), draw(paid, p=times / times.sum())))
+
+    def _rests(self, steps: Trajectories) -> np.ndarray:
+        """[T, B] the number of steps for which an episode rests after each of these."""
+        lengths = steps.extras.get("episode_lengths", np.full(steps.first.shape, np.nan))
+        return np.where(steps.terminated, np.fmax(self.settings.rest_until - lengths, 0), 0)
 
     def _as_stored(self, steps: Trajectories) -> Trajectories:
-        """The extra `rest` is the number of steps for which an episode rests after this one."""
-        stored = super()._as_stored(steps)
-        lengths = steps.extras.get("episode_lengths", np.full(steps.first.shape, np.nan))
-        rest = np.where(steps.terminated, np.fmax(self.settings.rest_until - lengths, 0), 0)
+        stored, rest = super()._as_stored(steps), self._rests(steps)
         return replace(
             stored, next_observations=steps.viewed().next_observations, extras=stored.extras | {"rest": rest}
         )

@@ -48,13 +48,17 @@ def test_each_episode_rests_for_the_time_that_it_has_left():
     assert shares * 11 == pytest.approx([1] * 8 + [3, 0])
 
 
+def rollout_of(path, terminated):
+    rollout = demos_of(path, terminated=terminated).steps[np.arange(len(path) - 1)]
+    rollout.extras["episode_lengths"] = np.where(rollout.ended, len(rollout), np.nan)
+    return rollout
+
+
 def trained(kind, path, terminated=False):
     """A reward that has seen a policy take this path, and that rollout."""
     own = {"rest_until": LIMIT, "reward": "logit", "updates": 40, "width": 16, "learning_rate": 0.02, "batch_size": 64}
     reward = kind(policy_of(1), demos_of(WAY), make_settings(discriminator=own, rollout={"envs": 1}))
-    rollout = demos_of(path, terminated=terminated).steps[np.arange(len(path) - 1)]
-    rollout.extras["episode_lengths"] = np.where(rollout.ended, len(rollout), np.nan)
-    reward.observe(rollout)
+    reward.observe(rollout := rollout_of(path, terminated))
     return reward(rollout)
 
 
@@ -67,6 +71,18 @@ def test_a_policy_that_stays_at_the_goal_is_not_paid_to_leave_it():
 def test_a_termination_is_paid_as_the_state_that_it_rests_in():
     assert trained(RestingReward, WAY, terminated=True).absorbing[-1, 0] == pytest.approx(0, abs=0.4)
     assert trained(RestingReward, [0, 0.1, -0.5], terminated=True).absorbing[-1, 0] < -2
+
+
+@pytest.mark.parametrize(
+    ("path", "terminated", "evidence"),
+    [(WAY, True, 0), (STAYS, False, 0), (WAY[:6], True, 1 - (2 * 185 + 40) / 40**2)],
+)
+def test_the_evidence_counts_the_rests_of_both_sides(path, terminated, evidence):
+    """The reward is the place. Of 40 x 40 pairs, a stop halfway is ahead in 10 + 5 x 35, and level in 5 + 35."""
+    own = {"rest_until": LIMIT, "reward": "logit"}
+    reward = RestingReward(policy_of(1), demos_of(WAY), make_settings(discriminator=own, rollout={"envs": 1}))
+    reward.discriminator.forward = lambda inputs: inputs[:, 0]
+    assert reward(rollout_of(path, terminated)).evidence() == pytest.approx(evidence, abs=0.06)
 
 
 def test_the_distance_prefers_staying_to_leaving_and_counts_a_termination_there_as_staying():

@@ -9,6 +9,10 @@ demos (Ghasemipour and others, 2021, https://arxiv.org/abs/2007.11091). With H s
     V(f_t)                   -> (1 - gamma) r_t + gamma ((1 - lambda) V(f_t+1) + lambda (the target at t + 1))
 
 Any H consecutive steps serve as a chunk, so every step of the replay buffer is an example.
+
+The best chunk wins however small its lead. Where the clone already matches the demos, the reward is mostly their luck:
+if they paused somewhere, it pays for waiting there, and the best chunk would wait for ever. So the critic chooses only
+a share of the chunks, which shrinks with the evidence against the replayed steps as an on-policy step does.
 """
 
 import copy
@@ -33,7 +37,7 @@ from gailkit.maths.seeds import stream
 from gailkit.models.actor import Actor
 from gailkit.models.heads.guided import GuidedFlowHead
 from gailkit.models.policy import Policy
-from gailkit.rewards.base import Reward
+from gailkit.rewards.base import Reward, Rewards
 from gailkit.runs.metrics import Metrics
 
 _EXAMPLES_IN_A_WINDOW = 24
@@ -68,6 +72,7 @@ class GuidedLearner:
         self.generator = stream(settings.run.seed, "optimizer")
         envs, blank = settings.rollout.envs, blank_step(policy, settings)
         rows = max(min(settings.off_policy.replay_size, settings.step_budget) // envs, 2 * settings.rollout.steps)
+        blank.extras["episode_lengths"] = np.zeros((1, 1))
         self.replay = ReplayBuffer(rows, envs, like=replace(blank, next_states=blank.states))
         self.iterations = 0
 
@@ -91,13 +96,16 @@ class GuidedLearner:
             count = min(updates - done, _UPDATES_IN_A_ROUND)
             windows = -(-count * size // _EXAMPLES_IN_A_WINDOW)
             steps = self.replay.windows(windows, _EXAMPLES_IN_A_WINDOW + self.head.chunk, self.generator)
-            if (examples := self.examples(steps, reward)) is None:
+            if not steps.valid.any() or (examples := self.examples(steps, paid := reward(steps))) is None:
                 continue
+            evidence = paid.evidence()
+            self.critic.share.fill_(min(1.0, evidence / self.settings.run.clear_evidence))
             if not self.adam.counts[0] and not self.head.critic.is_trained:
                 changes = examples.reached - examples.features
                 self.critic.spread.copy_(changes.square().mean(dim=0).sqrt() + _LEAST_SPREAD)
             for rows in self.policy.tensor(self.generator.integers(len(examples.values), size=(count, size))):
                 metrics = self._descend(Examples(*(each[rows] for each in examples)), step_scale(progress))
+            metrics["evidence"] = evidence
         return metrics
 
     def _descend(self, batch: Examples, scale: float) -> Metrics:
@@ -108,12 +116,9 @@ class GuidedLearner:
         return {"critic_loss": critic_loss.item(), "model_loss": model_loss.item()}
 
     @torch.no_grad()
-    def examples(self, steps: Trajectories, reward: Reward) -> Examples | None:
+    def examples(self, steps: Trajectories, paid: Rewards) -> Examples | None:
         """From windows [L, B], each run of steps whose outcome is known. None if there is none."""
-        if not steps.valid.any():
-            return None
         gamma, tensor = self.settings.critic.gamma, self.policy.tensor
-        paid = reward(steps)
         # One shift and scale for all rewards, the absorbing state's included, changes no choice.
         mean, std = paid.steps[steps.valid].mean(), paid.steps[steps.valid].std() or 1.0
         rewards, absorbing = (

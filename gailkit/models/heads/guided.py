@@ -8,6 +8,8 @@ A critic that learns Q directly gets one noisy number from each chunk, most of w
 every feature, and what it learns stays true when the discriminator changes its mind.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -23,12 +25,15 @@ class ChunkCritic(nn.Module):
 
     spread: Tensor
     """[F] how much each feature usually changes over a chunk."""
+    share: Tensor
+    """The share of the chunks that it chooses. The clone's own draw is played for the others."""
 
     def __init__(self, feature_size: int, chunk_size: int, width: int) -> None:
         super().__init__()
         self.model = _network(feature_size + chunk_size, feature_size + 1, width, depth=3)
         self.value = _network(feature_size, 1, width, depth=2)
         self.register_buffer("spread", torch.ones(feature_size))
+        self.register_buffer("share", torch.ones(()))
 
     @property
     def is_trained(self) -> bool:
@@ -56,7 +61,7 @@ class GuidedFlowHead(FlowHead):
     def __init__(self, feature_size: int, actions: ContinuousActions, settings: PolicySettings) -> None:
         super().__init__(feature_size, actions, settings)
         self.count, self.shift = settings.candidates, settings.candidate_shift
-        self.noise_size = self.count * (self.draw_size + (_VARIANTS - 1) * 2 * actions.size)
+        self.noise_size = self.count * (self.draw_size + (_VARIANTS - 1) * 2 * actions.size) + 1
         self.critic = ChunkCritic(feature_size, self.size, settings.width // 2 or 1).requires_grad_(False)
         self.register_buffer("ramp", torch.linspace(-0.5, 0.5, self.chunk)[:, None], persistent=False)
 
@@ -64,10 +69,12 @@ class GuidedFlowHead(FlowHead):
         rows, drawn = features.reshape(-1, features.shape[-1]), self.count * self.draw_size
         noise = noise.reshape(-1, self.noise_size)
         chunks = self.candidates(rows, noise[:, :drawn].reshape(-1, self.count, self.draw_size))
-        shifts, tilts = noise[:, drawn:].reshape(-1, self.count, _VARIANTS - 1, 2, self.actions.size).chunk(2, dim=3)
+        shifts, tilts = noise[:, drawn:-1].reshape(-1, self.count, _VARIANTS - 1, 2, self.actions.size).chunk(2, dim=3)
         edits = nn.functional.pad(self.shift * (shifts + tilts * self.ramp).flatten(3), (0, 0, 1, 0))
         options = (chunks[:, :, None] + edits).flatten(1, 2)
         best = self.critic(rows[:, None].expand(-1, options.shape[1], -1), options).argmax(dim=1)
+        uniform = (1 + torch.erf(noise[:, -1] / math.sqrt(2))) / 2
+        best = best * (uniform <= self.critic.share)
         return options.gather(1, best[:, None, None].expand(-1, 1, self.size)).reshape(*features.shape[:-1], self.size)
 
 

@@ -37,7 +37,7 @@ def test_examples_hold_what_the_head_saw_and_a_termination_earns_the_absorbing_r
     steps = replace(rollout, states=rollout.states[..., :size], next_states=rollout.next_states[..., :size])
     learner = GuidedLearner(policy, make_settings(critic={"gamma": 0.5, "gae_lambda": 1.0}), None)
     paid = Rewards(np.array([[8.0], [9], [10], [11], [12]]), absorbing=20.0)
-    found = learner.examples(steps, lambda steps: paid)
+    found = learner.examples(steps, paid)
 
     seen = policy.trunk(steps.observations.map(tensor), tensor(steps.first), torch.zeros(1, size))[0][:, 0]
     torch.testing.assert_close(found.features, seen)
@@ -60,3 +60,26 @@ def test_the_head_plays_as_its_clone_until_the_critic_prefers_something():
     gains = (head.choose(features, noise) - clones)[:, 0]
     assert gains.min() > -1e-5
     assert gains.mean() > 0.3
+
+
+@pytest.mark.parametrize("share", [0.0, 0.25, 1.0])
+def test_the_critic_chooses_its_share_of_the_chunks_and_the_clone_the_others(share):
+    head = guided_policy(jitter=0.0).head
+    features, noise = torch.randn(4000, 6), torch.randn(4000, head.noise_size)
+    head.critic.forward = lambda features, chunks: torch.arange(chunks.shape[1]).expand(chunks.shape[:2])
+    head.critic.share.fill_(share)
+    clones = head.candidates(features, noise[:, None, : head.draw_size])[:, 0]
+    is_chosen = (head.choose(features, noise) - clones).abs().amax(dim=1) > 1e-4
+    assert is_chosen.float().mean().item() == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.parametrize(("evidence", "share"), [(0.0, 0.0), (0.15, 0.25), (0.9, 1.0)])
+def test_the_critics_share_shrinks_with_the_evidence(evidence, share):
+    policy = guided_policy()
+    settings = make_settings(rollout={"envs": 1}, critic={"warmup": 0}, off_policy={"batch_size": 96})
+    learner, rollout = GuidedLearner(policy, settings, lambda _, work: work()), make_rollout(policy, steps=5, envs=1)
+    rollout.extras.update(env_rewards=np.zeros((5, 1)), episode_lengths=np.zeros((5, 1)))
+    for _ in range(2):
+        metrics = learner.update(rollout, lambda steps: Rewards(np.ones(steps.first.shape), 0, {}, lambda: evidence), 0)
+    assert metrics["evidence"] == evidence
+    assert policy.head.critic.share.item() == pytest.approx(share)
