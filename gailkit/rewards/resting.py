@@ -44,8 +44,9 @@ class RestingReward(GAILReward):
 
     def _evidence_with_rests(self, paid: np.ndarray, times: np.ndarray) -> float:
         """2 AUC - 1 against states that are `paid` so much [N], each for so many steps [N]."""
-        draw = partial(np.random.default_rng(0).choice, size=RANKED_STEPS)
-        return max(0.0, self._ranking(draw(self.expert_rows, p=self.chances), draw(paid, p=times / times.sum())))
+        generator = np.random.default_rng(0)
+        rows = generator.choice(self.expert_rows, RANKED_STEPS, p=self.chances)
+        return max(0.0, self._ranking(rows, generator.choice(paid, RANKED_STEPS, p=times / times.sum())))
 
     def _rests(self, steps: Trajectories) -> np.ndarray:
         """[T, B] the number of steps for which an episode rests after each of these."""
