@@ -76,6 +76,31 @@ def test_a_measurement_named_env_does_not_make_each_row_an_episode(tmp_path, imp
     assert [each.steps for each in imported(source, columns={"env": ""})[0].episodes] == [5, 5]
 
 
+@pytest.mark.parametrize(
+    "values", [np.arange(300) // 20 % 3, np.random.default_rng(0).integers(2, size=300)], ids=["stretches", "flicker"]
+)
+def test_a_measurement_of_few_values_named_env_does_not_join_distant_steps(tmp_path, imported, values):
+    rows = np.arange(300)
+    source = dialects.table(
+        tmp_path / "a", {"env": values, "episode": rows // 100, "obs": np.sin(rows / 50), "action": rows / 9}
+    )
+    with pytest.raises(gailkit.GailkitError, match=r"run on from row to row.*--column env= .*--column env=NAME"):
+        imported(source)
+    assert lengths_of(imported(source, columns={"env": ""})[0]) == [100] * 3
+    assert len(imported(source, columns={"env": "env"})[0].episodes) == 3 * len(set(values))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("is_regular", [False, True])
+def test_environments_may_answer_in_any_order_or_take_turns_in_one_state(tmp_path, imported, is_regular, seed):
+    generator = np.random.default_rng(seed)
+    envs = np.arange(400) % 4 if is_regular else generator.integers(4, size=400)
+    steps = (np.cumsum(envs[:, None] == np.arange(4), axis=0) - 1)[np.arange(400), envs]
+    seen = steps / 100 + (0 if is_regular else generator.random(4)[envs])
+    source = dialects.table(tmp_path / "a", {"env": envs, "episode": 0 * envs, "obs": seen, "action": steps / 9})
+    assert sorted(lengths_of(imported(source)[0])) == sorted(np.bincount(envs))
+
+
 def test_an_environments_first_row_is_no_reset_step_of_the_one_before(tmp_path, imported):
     log = played(MODES.NEXT_STEP)
     steps = np.flatnonzero(log["terminated"][:, 0])[-1] + 1

@@ -13,6 +13,7 @@ from gailkit.envs.nested import Nested, nest
 from gailkit.formats.native.hdf5 import holds_images
 from gailkit.formats.readers.arrays import as_flags
 from gailkit.formats.readers.episodes.axes import unfold
+from gailkit.formats.readers.episodes.env_column import check_env_column
 from gailkit.formats.readers.episodes.recording import (
     Marks,
     Recording,
@@ -39,6 +40,7 @@ def find_episodes(job: Job, whole: Recording) -> Iterator[Episode]:
         )
     for recording in unfold(job, whole):
         marks = read_marks(job, recording)
+        check_env_column(job, recording, marks)
         for rearrange in (in_order, with_actions_moved_up):
             if changed := rearrange(job, recording, marks):
                 recording, marks = changed, read_marks(job, changed)

@@ -185,11 +185,6 @@ def _labels(recording: Recording, role: str) -> np.ndarray:
     codes = np.zeros(len(recording.one(role)), np.int64)
     for array in recording.fields[role].values():
         codes = _by_first_use(codes * len(codes) + _by_first_use(array.rows().ravel()))
-        if role == "env" and 2 * codes.max(initial=0) > len(codes):
-            raise GailkitError(
-                f"{array.where} is named like the number of an environment, but most rows have a value of their own. "
-                "If it is a measurement, leave it out with --column env="
-            )
     return codes
 
 
