@@ -61,6 +61,8 @@ class Examination:
             return None
         if self._has_barely_trained:
             return Diagnosis(shortfall, [self._more_steps("That is too short to show any other cause.")])
+        if unweighted := self._unweighted():
+            return Diagnosis(shortfall, unweighted)
         findings = list(self._first_causes())
         is_short = (
             "run.steps" in (self.task.record.requested or {}) and 0 < self.log[-1]["env_steps"] < self.USUAL_STEPS
@@ -77,7 +79,7 @@ class Examination:
         if len(checks := self._checks) < 3 or self._trend():
             return None
         saturation = self._saturation([each for each in self.log if each["iteration"] > checks[-3]["iteration"]])
-        findings = [*self._stillness(), *([saturation] if saturation else [])]
+        findings = self._unweighted() or [*self._stillness(), *([saturation] if saturation else [])]
         if not (findings and (shortfall := self._logged_shortfall())):
             return None
         return Diagnosis(shortfall, findings).text(self.folder)
@@ -153,6 +155,13 @@ class Examination:
     def _first_causes(self) -> Iterator[Finding]:
         """Those that no number of steps would mend."""
         yield from (*self._other_environment(), *self._hidden_state(), *self._poor_choice())
+
+    def _unweighted(self) -> list[Finding]:
+        """No other cause matters while the discriminator has no say in the reward."""
+        if self.task.settings.run.task_weight < 1:
+            return []
+        evidence = "The task has all of the reward."
+        return [Finding("the demos have no weight", evidence, "Give them a share:", {"run.task_weight": 0.4})]
 
     def _stillness(self) -> list[Finding]:
         """Only a motion prior measures it."""

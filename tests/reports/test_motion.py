@@ -119,6 +119,13 @@ def test_a_robot_that_stands_still_before_a_saturated_discriminator_is_told_both
     command(f"{saturated} --out blunter")
     assert RunFolder("blunter").metrics.read()[-1]["learned_reward"] > 3 * run["metrics"][-1]["learned_reward"]
 
+    said = command(
+        f"train --algo amp --demos clip.h5 --env Arm-v0 --no-bc --task-weight 1 --steps 384 {flags} --out task"
+    )
+    assert (said.stderr.count("The demos have no weight."), said.stderr.count("saturated")) == (2, 0)
+    command(f"{said.stderr.splitlines()[-1].strip()} --steps 32 --out shared")
+    assert RunFolder("shared").read_settings().run.task_weight == 0.4
+
 
 def test_a_shin_that_ends_just_above_its_foot_is_no_foot():
     mujoco = pytest.importorskip("mujoco")
