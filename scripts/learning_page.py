@@ -23,7 +23,7 @@ def _runs(results: dict[str, Run], row: Row, variant: str) -> list[Run]:
 
 
 def _mean(runs: list[Run], key: str = "score") -> str:
-    return f"{np.mean([run[key] for run in runs]):.2f}" if runs else ""
+    return f"{np.mean([run[key] for run in runs]):z.2f}" if runs else ""
 
 
 def _thousands(steps: float) -> str:
