@@ -143,7 +143,7 @@ def fisher_product(window: int) -> Figures:
     policy, cell_policy = (Policy(*spaces, PolicySettings(core=core, width=64, memory=64)) for core in ("gru", "cell"))
     shape = window, 4096 // window
     observations = Observations(torch.randn(*shape, 11), torch.zeros(*shape, 0, dtype=torch.uint8))
-    unused = [torch.zeros(shape)] * 4
+    unused = [torch.zeros(shape)] * 5
     batch = Batch(observations, torch.rand(shape) < 0.002, torch.zeros(*shape, policy.state_size), *unused)
     vector = torch.randn(sum(each.numel() for each in policy.parameters()))
     fast, kept = FastFisher(policy, batch), GeneralFisher(cell_policy, batch)
