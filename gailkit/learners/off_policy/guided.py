@@ -72,7 +72,7 @@ class GuidedLearner:
         self.generator = stream(settings.run.seed, "optimizer")
         envs, blank = settings.rollout.envs, blank_step(policy, settings)
         rows = max(min(settings.off_policy.replay_size, settings.step_budget) // envs, 2 * settings.rollout.steps)
-        blank.extras["episode_lengths"] = np.zeros((1, 1))
+        blank.extras["episode_lengths"] = np.zeros((1, 1))  # The evidence needs them, to count each episode's rest.
         self.replay = ReplayBuffer(rows, envs, like=replace(blank, next_states=blank.states))
         self.iterations = 0
 
@@ -96,7 +96,10 @@ class GuidedLearner:
             count = min(updates - done, _UPDATES_IN_A_ROUND)
             windows = -(-count * size // _EXAMPLES_IN_A_WINDOW)
             steps = self.replay.windows(windows, _EXAMPLES_IN_A_WINDOW + self.head.chunk, self.generator)
-            if not steps.valid.any() or (examples := self.examples(steps, paid := reward(steps))) is None:
+            if not steps.valid.any():
+                continue
+            paid = reward(steps)
+            if (examples := self.examples(steps, paid)) is None:
                 continue
             evidence = paid.evidence()
             self.critic.share.fill_(min(1.0, evidence / self.settings.run.clear_evidence))

@@ -73,6 +73,7 @@ class GuidedFlowHead(FlowHead):
         edits = nn.functional.pad(self.shift * (shifts + tilts * self.ramp).flatten(3), (0, 0, 1, 0))
         options = (chunks[:, :, None] + edits).flatten(1, 2)
         best = self.critic(rows[:, None].expand(-1, options.shape[1], -1), options).argmax(dim=1)
+        # The last noise, made uniform, says whether the critic chooses. Option 0 is the clone's own draw.
         uniform = (1 + torch.erf(noise[:, -1] / math.sqrt(2))) / 2
         best = best * (uniform <= self.critic.share)
         return options.gather(1, best[:, None, None].expand(-1, 1, self.size)).reshape(*features.shape[:-1], self.size)
